@@ -1,0 +1,1 @@
+"""Sources of examples, and how they become train, dev and test splits."""

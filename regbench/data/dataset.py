@@ -1,0 +1,60 @@
+"""A data set that is ready to train on."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from regbench.data.schema import Schema
+
+
+@dataclass(frozen=True)
+class Split:
+    """Some rows of a store that the splits share, so that splitting copies no inputs and a store may stay on disk."""
+
+    store: Tensor  # bytes or float32, (examples, *schema.shape)
+    rows: Tensor  # int64: where this split's examples are in the store
+    targets: Tensor  # int64 class numbers (n,), or float32 (n, outputs) in the target's units
+    fingerprints: np.ndarray  # int64 hashes of the examples' content, the same whatever the source or split
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def stored(self, positions: Tensor | slice = slice(None)) -> Tensor:
+        """A copy of these examples' inputs, as they are stored."""
+        return self.store.index_select(0, self.rows[positions])
+
+    def subset(self, positions: np.ndarray) -> Self:
+        return replace(
+            self, rows=self.rows[positions], targets=self.targets[positions], fingerprints=self.fingerprints[positions]
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    schema: Schema
+    train: Split
+    dev: Split | None  # None when the run refits on train and dev together
+    test: Split
+    hash: str  # of every split's inputs and targets
+    source_hash: str  # of the examples and the test split alone: all the folds of one k-fold share it
+    held_out: np.ndarray  # fingerprints that are found in dev or test and nowhere else in the source
+    metric: Literal["accuracy", "balanced_accuracy", "rmse"]  # what `metric=auto` means here
+    class_weights: Tensor | None = None  # for the training loss; their mean over train examples is 1
+    notes: tuple[str, ...] = ()  # for the user: what was made of their columns or files
+
+    @property
+    def splits(self) -> dict[str, Split]:
+        named = {"train": self.train, "dev": self.dev, "test": self.test}
+        return {name: split for name, split in named.items() if split is not None}
+
+
+def as_raw(stored: Tensor) -> Tensor:
+    """What a model takes: bytes become floats in [0, 1]."""
+    return stored.float().div_(255) if stored.dtype == torch.uint8 else stored
+
+
+def as_bytes(pixels: Tensor) -> Tensor:
+    return pixels if pixels.dtype == torch.uint8 else pixels.mul(255).round_().to(torch.uint8)

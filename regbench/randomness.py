@@ -1,0 +1,85 @@
+"""Each consumer of randomness has its own stream, derived from the seed, its name and the epoch.
+
+That one rule gives paired comparisons between stacks, independence of their listing order, and exact resuming.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from xxhash import xxh3_64_intdigest
+
+CPU = torch.device("cpu")
+
+
+def derive_seed(seed: int, name: str, epoch: int = 0) -> int:
+    return xxh3_64_intdigest(f"{seed}/{name}/{epoch}".encode())
+
+
+class Stream:
+    """Draw choices (an operation, a λ, a box) from `host` and `put` them on the device; draw large tensors there."""
+
+    def __init__(self, seed: int, name: str, device: torch.device = CPU) -> None:
+        self.seed, self.name, self.device = seed, name, device
+        self.generator = torch.Generator("cpu" if device.type == "meta" else device)
+        self.start(epoch=0)
+
+    def start(self, epoch: int) -> None:
+        seed = derive_seed(self.seed, self.name, epoch)
+        self.host = np.random.Generator(np.random.SFC64(seed))
+        self.generator.manual_seed(seed)
+
+    def put(self, values: np.ndarray, dtype: torch.dtype | None = None) -> Tensor:
+        """Copies host draws to the device without waiting for it."""
+        return torch.as_tensor(values, dtype=dtype).to(self.device, non_blocking=True)
+
+    def normal(self, like: Tensor) -> Tensor:
+        return torch.empty_like(like).normal_(generator=self.generator)
+
+    def uniform(self, like: Tensor, low: float = 0, high: float = 1) -> Tensor:
+        return torch.empty_like(like).uniform_(low, high, generator=self.generator)
+
+    def int16(self, count: int) -> Tensor:
+        """Uniform over all 65,536 values. On a CPU, four come from each 64-bit draw."""
+        if self.device.type == "cpu":
+            return torch.from_numpy(self.host.bit_generator.random_raw(-(-count // 4)).view(np.int16)[:count])
+        return torch.randint(-(2**15), 2**15, (count,), dtype=torch.int16, device=self.device, generator=self.generator)
+
+
+class Streams:
+    """All the streams of one run, with torch's global generator, which layers from other libraries draw on."""
+
+    def __init__(self, seed: int, device: torch.device) -> None:
+        self.seed, self.device = seed, device
+        self._streams: dict[str, Stream] = {}
+
+    def __getitem__(self, name: str) -> Stream:
+        if name not in self._streams:
+            self._streams[name] = Stream(self.seed, name, self.device)
+        return self._streams[name]
+
+    def start(self, epoch: int) -> None:
+        for stream in self._streams.values():
+            stream.start(epoch)
+        for generator in self._global_generators():
+            generator.manual_seed(derive_seed(self.seed, "global", epoch))
+
+    @contextmanager
+    def rewound_after(self) -> Iterator[None]:
+        """Whatever is drawn inside the block will be drawn again after it."""
+        streams = self._streams.values()
+        generators = [*(stream.generator for stream in streams), *self._global_generators()]
+        host_states: list[Any] = [stream.host.bit_generator.state for stream in streams]
+        states = [generator.get_state() for generator in generators]
+        yield
+        for stream, host_state in zip(streams, host_states, strict=True):
+            stream.host.bit_generator.state = host_state
+        for generator, state in zip(generators, states, strict=True):
+            generator.set_state(state)
+
+    def _global_generators(self) -> list[torch.Generator]:
+        on_gpu = [torch.cuda.default_generators[self.device.index]] if self.device.type == "cuda" else []
+        return [torch.default_generator, *on_gpu]

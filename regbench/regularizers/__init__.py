@@ -1,0 +1,5 @@
+"""The regularizers, one file a family. A user's own subclasses `Regularizer`."""
+
+from regbench.regularizers.base import Batch, Objective, Outcome, Plan, Regularizer, Review
+
+__all__ = ["Batch", "Objective", "Outcome", "Plan", "Regularizer", "Review"]

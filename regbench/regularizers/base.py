@@ -1,0 +1,160 @@
+"""The stages of a training run that a regularizer may change. Each does nothing unless it is overridden."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from regbench.data.dataset import Dataset
+from regbench.errors import BadInput
+from regbench.randomness import Stream, Streams
+
+if TYPE_CHECKING:
+    from regbench.evaluation.scoring import Scorer
+    from regbench.models.optimizers import Optimizer
+
+
+class Batch(NamedTuple):
+    inputs: Tensor  # raw floats: images in [0, 1], rows in their own units. The model standardizes them.
+    targets: Tensor  # a distribution over the classes, or standardized values
+    indices: Tensor  # the examples' positions in the train split
+    views: Mapping[str, Tensor] = {}  # other versions of the inputs, for a loss that compares them
+    mixed: bool = False
+
+    def map_inputs(self, change: Callable[[Tensor], Tensor]) -> Batch:
+        """Changes the inputs and every view alike."""
+        return self._replace(inputs=change(self.inputs), views={name: change(x) for name, x in self.views.items()})
+
+
+class Outcome(NamedTuple):
+    loss: Tensor
+    outputs: Tensor  # float32
+
+
+class Review(NamedTuple):
+    keep: bool = True  # this epoch's model replaces the one to be saved
+    stop: bool = False
+
+
+Objective = Callable[[Batch], Outcome]
+Rates = Callable[[int], float]  # from the number of steps taken to the learning rate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """The facts of the run that a regularizer is about to join."""
+
+    data: Dataset
+    optimizer: str
+    metric: str
+    epochs: int
+    steps: int
+    steps_per_epoch: int
+    warmup_steps: int
+    batch_size: int
+    seed: int
+    device: torch.device
+    stack: tuple[Regularizer, ...]  # those that act, in order
+
+
+class Regularizer:
+    """Subclass it as a `@dataclass` whose fields are its config keys. The stages stand in the order that they run."""
+
+    name: str  # its key under `reg`, set when it is built
+    order: ClassVar[int] = 50  # within a stage, lower goes first; ties go by name
+    exclusive: ClassVar[str | None] = None  # a kind, such as "attack", of which a stack may hold only one
+    keeps_inputs: ClassVar[bool] = False  # its `batch` stage changes only the targets
+
+    def adapt(self, plan: Plan) -> None:
+        """Refuses a run that it cannot act on, and replaces its `auto` keys with values, which are recorded."""
+
+    @property
+    def idle(self) -> bool:
+        """At zero strength a regularizer is checked and then left out, so the run equals the baseline bit for bit."""
+        return False
+
+    def setup(self, model: nn.Module, optimizer: Optimizer, plan: Plan, rng: Stream) -> None:
+        """Alters the model or the optimizer's groups, and makes any state, once the model is on its device."""
+
+    def rates(self, rates: Rates) -> Rates:
+        return rates
+
+    def images(self, images: Tensor, rng: Stream) -> Tensor:
+        """Augments many batches at once: bytes, (n, channels, height, width). It may change them in place."""
+        return images
+
+    def views(self, images: Tensor, rng: Stream) -> dict[str, Tensor]:
+        """Further versions of the augmented bytes, which reach `loss` as `batch.views`."""
+        return {}
+
+    def batch(self, batch: Batch, rng: Stream) -> Batch:
+        return batch
+
+    def attack(self, model: nn.Module, batch: Batch, rng: Stream) -> Batch:
+        return batch
+
+    def loss(self, objective: Objective, model: nn.Module, batch: Batch) -> Outcome:
+        """`objective` is the loss so far: the plain one, inside the regularizers of lower order."""
+        return objective(batch)
+
+    def gradient(self, compute: Callable[[], Tensor], streams: Streams) -> Tensor:
+        """`compute` replaces the parameters' gradients with those of this batch, and returns its loss."""
+        return compute()
+
+    def after_step(self, optimizer: Optimizer, batch: Batch) -> None:
+        """Runs without autograd."""
+
+    def penalty(self) -> Tensor | float:
+        """The term λΩ(w) that it adds to the objective outside the `loss` stage, for the curves."""
+        return 0.0
+
+    def scored(self, model: nn.Module) -> nn.Module:
+        """The model to score, and perhaps save, at the end of an epoch."""
+        return model
+
+    def measure(self, model: nn.Module, scorer: Scorer, rng: Stream) -> dict[str, float]:
+        """Curves of its own, by tag."""
+        return {}
+
+    def review(self, epoch: int, dev: Mapping[str, float]) -> Review:
+        """Judges an epoch by its dev figures, such as `dev["loss"]`. It is never shown the test figures."""
+        return Review()
+
+    @property
+    def watched(self) -> str | None:
+        """The dev figure that shows its progress, where the run's metric does not."""
+        return None
+
+    def first_step(self, plan: Plan) -> int:
+        """The step at which it starts to act. A run is not judged to have stalled before it."""
+        return 0
+
+    def examples_seen(self) -> np.ndarray:
+        """Fingerprints of examples beyond the train split that it lets the model learn from."""
+        return np.empty(0, np.int64)
+
+    def state_dict(self) -> dict[str, Any]:
+        """What it remembers from one epoch to the next: tensors and plain values."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        pass
+
+    def refuse(self, reason: str) -> BadInput:
+        return BadInput(f"+reg={self.name} cannot act here: {reason}.")
+
+    def require_images(self, plan: Plan) -> None:
+        schema = plan.data.schema
+        if schema.kind != "images":
+            raise self.refuse("it changes images, and this data set has rows. Try noise, mixup or dropout")
+        if not schema.pixels:
+            raise self.refuse("it changes pixels, and these images are neither bytes nor floats from 0 to 1")
+
+    def require_classes(self, plan: Plan) -> None:
+        if plan.data.schema.task != "classification":
+            raise self.refuse("it needs classes, and this task is a regression")
