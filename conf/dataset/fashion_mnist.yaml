@@ -1,0 +1,5 @@
+# Fashion-MNIST: 70,000 grey 28 px images of 10 kinds of clothing. Downloaded on first use.
+defaults: [_splits, _self_]
+_target_: regbench.data.named.Named
+name: fashion_mnist  # which set torchvision downloads
+dev_size: 0.1  # a count or a share of the published train split

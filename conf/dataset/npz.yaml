@@ -1,0 +1,6 @@
+# Your own arrays: x and y, or x_train, y_train and, if you have them, the same for dev and test.
+defaults: [_splits, _self_]
+_target_: regbench.data.arrays.Npz
+path: ???  # the .npz file
+group: null  # an array whose values must not straddle splits
+channels: auto  # first or last: where images have their channels

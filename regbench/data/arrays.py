@@ -1,0 +1,177 @@
+"""Examples in a NumPy `.npz` file. Nothing in it is ever unpickled."""
+
+import math
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+from numpy.lib import format as npy
+from psutil import virtual_memory
+
+from regbench.data.examples import Examples, Inputs, fingerprints, given_splits
+from regbench.data.memo import remembered
+from regbench.data.paths import existing
+from regbench.data.source import Source
+from regbench.data.targets import make_targets
+from regbench.errors import BadInput, suggest
+
+SUFFIXES = {"train": ("_train", ""), "dev": ("_dev", "_val", "_valid", "_validation"), "test": ("_test",)}
+USUAL_CHANNELS = 4  # at most
+
+
+@dataclass(frozen=True, kw_only=True)
+class Npz(Source):
+    path: str
+    group: str | None
+    channels: Literal["auto", "first", "last"]
+
+    def read(self) -> Examples:
+        path = existing("dataset.path=", self.path)
+        return remembered([path], _read, path, self.task, self.group, self.channels)
+
+
+class ArrayFile:
+    """The arrays of an npz by their names in lower case, each read when it is asked for."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            with ZipFile(path) as archive:
+                self.names = {name.removesuffix(".npy").lower(): name for name in archive.namelist()}
+        except (OSError, BadZipFile) as error:
+            raise BadInput(f"{path} is not an npz file ({error}). Write one with numpy.savez.") from error
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name.lower() not in self.names:
+            raise BadInput(f"{self.path} has no array {name}. {suggest(name, self.names)}")
+        try:
+            with ZipFile(self.path) as archive, archive.open(self.names[name.lower()]) as stream:
+                read_header = (
+                    npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+                )
+                shape, _, dtype = read_header(stream)
+                self._check(name, shape, dtype)
+                stream.seek(0)
+                return npy.read_array(stream, allow_pickle=False)
+        except BadInput:
+            raise
+        except (OSError, ValueError, EOFError, BadZipFile, zlib.error) as error:
+            raise BadInput(f"The array {name} of {self.path} is damaged: {error}.") from error
+
+    def _check(self, name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        where = f"The array {name} of {self.path}"
+        if dtype.hasobject:
+            raise BadInput(
+                f"{where} holds Python objects, and unpickling them could run code. "
+                f"Save it as {name}.astype(str) or {name}.astype(float)."
+            )
+        if not shape or not math.prod(shape):
+            raise BadInput(f"{where} has the shape {shape}, so it holds no examples.")
+        if (size := math.prod(shape) * dtype.itemsize) > (most := virtual_memory().total // 3):
+            raise BadInput(
+                f"{where} takes {size / 1e9:,.1f} GB, and the limit is a third of the memory, {most / 1e9:,.1f} GB. "
+                "Use fewer examples or, for images, dataset=folder, which trains from disk."
+            )
+
+    def suffix(self, split: str) -> str | None:
+        return next((suffix for suffix in SUFFIXES[split] if f"x{suffix}" in self.names), None)
+
+    def inputs(self, suffix: str) -> np.ndarray:
+        x, where = self[f"x{suffix}"], f"x{suffix} in {self.path}"
+        if x.dtype.kind not in "biuf" or x.ndim > 4:
+            raise BadInput(f"{where} is {x.dtype} of shape {x.shape}: it must be numbers, as rows or as images.")
+        return _finite(x, where)
+
+    def labels(self, suffix: str, count: int) -> np.ndarray:
+        y, where = self[f"y{suffix}"], f"y{suffix} in {self.path}"
+        if len(y) != count or y.ndim > 2 or y.dtype.kind not in "biufUS":
+            raise BadInput(
+                f"{where} is {y.dtype} of shape {y.shape}: it must be a label or numbers for each of {count:,} examples."
+            )
+        y = np.char.decode(y, errors="replace") if y.dtype.kind == "S" else _finite(y, where)
+        return y[:, 0] if y.shape[1:] == (1,) else y
+
+
+def _finite(array: np.ndarray, where: str) -> np.ndarray:
+    largest = np.finfo(np.float32).max
+    if array.dtype.kind == "f" and not -largest <= array.min() <= array.max() <= largest:
+        first = np.argwhere(~(np.abs(array) <= largest))[0]
+        raise BadInput(f"{where} holds {array[tuple(first)]} in example {first[0]}: every value must be finite.")
+    return array
+
+
+def is_one_hot(y: np.ndarray) -> bool:
+    return y.ndim == 2 and y.dtype.kind in "biuf" and bool(((y == 0) | (y == 1)).all() and (y.sum(axis=1) == 1).all())
+
+
+def as_store(x: np.ndarray, preparation: dict[str, Any]) -> np.ndarray:
+    """Rows as float32, or images with channels first. Whole numbers that are divided by 255 stay bytes."""
+    if x.ndim <= 2:
+        return np.ascontiguousarray(x.reshape(len(x), -1), np.float32)
+    x = x[:, None] if x.ndim == 3 else np.moveaxis(x, 3, 1) if preparation.get("channels") == "last" else x
+    divisor = preparation.get("divide_by", 1)
+    if divisor == 255 and x.min() >= 0 and x.max() <= 255 and (x.dtype.kind != "f" or (x.astype(np.uint8) == x).all()):
+        return np.ascontiguousarray(x, np.uint8)
+    return np.divide(x, divisor, dtype=np.float32, order="C")
+
+
+def channel_axis(shape: tuple[int, ...], where: str) -> str:
+    first, last = shape[1], shape[3]
+    if first == last or min(first, last) > USUAL_CHANNELS:
+        raise BadInput(
+            f"{where} has the shape {shape}, which leaves its channels unclear: set dataset.channels=first or last."
+        )
+    return "first" if first < last else "last"
+
+
+def pixel_scale(x: np.ndarray) -> int | None:
+    """The value of white, or None if these are not pixels: they were standardized already, say."""
+    if x.dtype == np.uint8 and x.max() > 1:
+        return 255
+    low, high = x.min(), x.max()
+    scales = (1, 255, 65535) if x.dtype == np.uint16 else (1, 255)
+    return next((scale for scale in scales if low >= 0 and high <= scale), None)
+
+
+def _read(path: Path, task: str, group: str | None, channels: str) -> Examples:
+    file = ArrayFile(path)
+    suffixes = {split: suffix for split in SUFFIXES if (suffix := file.suffix(split)) is not None}
+    if "train" not in suffixes:
+        raise BadInput(f"{path} must hold x and y, or x_train and y_train. It holds: {', '.join(file.names)}.")
+    xs = [file.inputs(suffix) for suffix in suffixes.values()]
+    ys = [file.labels(suffix, len(x)) for suffix, x in zip(suffixes.values(), xs, strict=True)]
+    for name, arrays in ("x", xs), ("y", ys):
+        if len({(array.shape[1:], array.dtype.kind == "U") for array in arrays}) > 1:
+            found = ", ".join(f"{split} {a.dtype} {a.shape}" for split, a in zip(suffixes, arrays, strict=True))
+            raise BadInput(f"The {name} arrays of {path} must be alike in every split, and are: {found}.")
+    counts = dict(zip(suffixes, map(len, xs), strict=True))
+
+    preparation: dict[str, Any] = {"source": "arrays"}
+    scale = pixel_scale(xs[0]) if xs[0].ndim > 2 else None
+    if xs[0].ndim == 4:
+        preparation["channels"] = channel_axis(xs[0].shape, f"x in {path}") if channels == "auto" else channels
+    if scale:
+        preparation["divide_by"] = scale
+        if len({pixel_scale(x) for x in xs if x.any()}) > 1:
+            raise BadInput(f"The images of {path} have another range in each split: scale them all alike.")
+    store = as_store(np.concatenate(xs) if xs[1:] else xs[0], preparation)
+    y = np.concatenate(ys)
+    if task != "regression" and is_one_hot(y):
+        y, task = y.argmax(axis=1), "classification"
+    return Examples(
+        inputs=Inputs(store, preparation, pixels=bool(scale)),
+        targets=make_targets(y, task, f"y in {path}", any_numbering=True),
+        fingerprints=fingerprints(store),
+        given=given_splits(**counts),
+        groups=_groups(file, group, counts["train"], len(store)) if group else None,
+    )
+
+
+def _groups(file: ArrayFile, name: str, train: int, total: int) -> np.ndarray:
+    values = file[name]
+    if values.shape != (train,):
+        raise BadInput(f"dataset.group={name} has the shape {values.shape}: it must have {train:,} values, as x has.")
+    return np.concatenate([np.unique(values, return_inverse=True)[1], -1 - np.arange(total - train)])

@@ -1,0 +1,52 @@
+"""What a source reads, before it is split."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+TRAIN, DEV, TEST = range(3)
+CHUNK_VALUES = 1 << 19  # small enough to stay in the processor's cache
+
+
+@dataclass(frozen=True)
+class Inputs:
+    store: np.ndarray  # bytes or float32; (examples, channels, height, width) or (examples, columns)
+    preparation: dict[str, Any]  # JSON-plain: how the store was made of the user's files
+    pixels: bool = False
+    categorical: tuple[int, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Targets:
+    values: np.ndarray  # int64 class numbers (n,), or float32 (n, outputs)
+    classes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Examples:
+    inputs: Inputs | Callable[[np.ndarray], Inputs]  # a table's inputs depend on which rows are train
+    targets: Targets
+    fingerprints: np.ndarray
+    given: np.ndarray  # TRAIN, DEV or TEST for each example; a split that is not given is taken from TRAIN
+    groups: np.ndarray | None = None  # int64; examples with one value stay in one split
+    notes: tuple[str, ...] = field(default=())
+
+
+def given_splits(train: int, dev: int = 0, test: int = 0) -> np.ndarray:
+    return np.repeat(np.array([TRAIN, DEV, TEST], np.int8), [train, dev, test])
+
+
+def fingerprints(store: np.ndarray) -> np.ndarray:
+    """A 64-bit hash of each example's bytes."""
+    flat = np.asarray(store).reshape(len(store), -1)
+    return np.fromiter(map(xxh3_64_intdigest, flat), np.uint64, len(flat)).view(np.int64)
+
+
+def chunks(store: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Copies of these rows, a few at a time, so that a store on disk is never in memory at once."""
+    step = max(1, CHUNK_VALUES // store[0].size)
+    return (store.take(rows[start : start + step], axis=0) for start in range(0, len(rows), step))

@@ -1,0 +1,80 @@
+"""Seeded orders of examples. They follow from the examples' content, so neither the order of a file's rows nor a
+library's random stream moves a split."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from regbench.data.examples import Targets
+
+REGRESSION_STRATA = 10
+
+
+def draws(keys: np.ndarray, seed: int, purpose: str) -> np.ndarray:
+    """A uniform 64-bit number for each key: SplitMix64's output function (Steele, Lea and Flood, 2014)."""
+    mixed = keys.view(np.uint64) + np.uint64(xxh3_64_intdigest(f"{purpose} {seed}".encode()))
+    mixed = (mixed ^ (mixed >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> 27)) * np.uint64(0x94D049BB133111EB)
+    return mixed ^ (mixed >> 31)
+
+
+def distinct(keys: np.ndarray) -> np.ndarray:
+    """The keys, with each repeat changed so that twins get draws of their own."""
+    ordered = np.sort(keys)
+    if (ordered[1:] != ordered[:-1]).all():
+        return keys
+    repeats = np.empty_like(keys)
+    repeats[np.argsort(keys, kind="stable")] = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
+    return keys + repeats
+
+
+def strata(targets: Targets, rows: np.ndarray) -> np.ndarray:
+    """The classes of these rows, or the deciles of a regression's first output."""
+    if targets.classes:
+        return targets.values[rows]
+    values = targets.values[rows, 0]
+    return np.searchsorted(np.quantile(values, np.linspace(0, 1, REGRESSION_STRATA + 1)[1:-1]), values)
+
+
+def stratified_order(
+    draw: np.ndarray, stratum: np.ndarray, sizes: np.ndarray | None = None, *, one_of_each_first: bool = False
+) -> np.ndarray:
+    """An order in which every stretch holds each stratum in its proportion. `sizes` weighs the items."""
+    order = np.argsort(draw)
+    narrow = stratum.astype(np.min_scalar_type(stratum.max()))  # numpy sorts narrow numbers by radix
+    order = order[np.argsort(narrow[order], kind="stable")]
+    weights, stratum = np.ones(len(order)) if sizes is None else sizes[order], stratum[order]
+    totals = np.bincount(stratum, weights)
+    before = np.cumsum(weights) - weights - (np.cumsum(totals) - totals)[stratum]
+    place = (before + weights / 2) / totals[stratum]
+    if one_of_each_first:
+        place[before == 0] = 0
+    return order[np.argsort(place, kind="stable")]
+
+
+@dataclass(frozen=True)
+class Queue:
+    """Rows in a stratified order, which may be cut only between units: sets of rows that must share a split."""
+
+    rows: np.ndarray
+    ends: np.ndarray  # where each unit ends
+
+    @classmethod
+    def of(cls, rows: np.ndarray, units: np.ndarray, stratum: np.ndarray, seed: int) -> Self:
+        """`units` names each row's unit. A unit counts toward the rarest stratum among its rows."""
+        keys, unit, sizes = np.unique(units, return_inverse=True, return_counts=True)
+        by_rarity = np.argsort(np.bincount(stratum), kind="stable")
+        rarest = np.full(len(keys), len(by_rarity))
+        np.minimum.at(rarest, unit, np.argsort(by_rarity)[stratum])
+        order = stratified_order(draws(keys, seed, "split"), by_rarity[rarest], sizes)
+        place = np.empty_like(order)
+        place[order] = np.arange(len(order))
+        return cls(rows[np.argsort(place[unit])], np.cumsum(sizes[order]))
+
+    def cut(self, count: int, keep_units: int = 1) -> tuple[np.ndarray, Self]:
+        """The leading units, at least one, that come nearest to `count` rows; and the rest."""
+        last = int(np.abs(self.ends[: len(self.ends) - keep_units] - count).argmin())
+        end = self.ends[last]
+        return self.rows[:end], type(self)(self.rows[end:], self.ends[last + 1 :] - end)

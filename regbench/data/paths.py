@@ -1,0 +1,16 @@
+"""Finding the files that a user names."""
+
+import os
+from pathlib import Path
+
+from regbench.errors import BadInput, suggest
+
+
+def existing(key: str, text: str | Path) -> Path:
+    """`key` is how the message names the path, as in "dataset.path="."""
+    path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path's own raises on an unknown user)
+    if os.path.exists(path):  # noqa: PTH110 (Path's own raises on a name that is too long)
+        return path
+    beside = os.listdir(path.parent) if os.access(path.parent, os.R_OK) and path.parent.is_dir() else None  # noqa: PTH208
+    hint = f"Nor does the folder {path.parent}." if beside is None else suggest(path.name, sorted(beside))
+    raise BadInput(f"{key}{text} does not exist. {hint}")

@@ -1,0 +1,157 @@
+"""The base of every data set: a subclass reads examples, and this makes a `Dataset` of them."""
+
+import warnings
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+from platformdirs import user_cache_path
+from xxhash import xxh3_64
+
+from regbench.data.dataset import Dataset, Split
+from regbench.data.examples import Examples, Inputs, Targets
+from regbench.data.ordering import distinct, draws
+from regbench.data.schema import Schema
+from regbench.data.splits import Splitter
+from regbench.data.statistics import moments
+from regbench.errors import BadInput
+from regbench.settings import Share
+
+LOPSIDED = 3  # the commonest class has more than this many times the examples of the rarest
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source(Splitter, ABC):
+    task: Literal["auto", "classification", "regression"]
+    standardize: bool
+    label_noise: Share
+    class_weight: Literal["none", "balanced"] | None
+    root: str | None
+
+    @abstractmethod
+    def read(self) -> Examples:
+        """All the examples. Slow reading belongs in a function under `regbench.data.memo.remembered`."""
+
+    @property
+    def root_folder(self) -> Path:
+        return Path(self.root).expanduser() if self.root else user_cache_path("regbench")
+
+    def load(self, refit: bool = False) -> Dataset:
+        """With `refit`, dev joins train."""
+        examples = self.read()
+        targets, prints = examples.targets, examples.fingerprints
+        self._check_task(targets)
+        pool, dev, test, split_notes = self.divide(examples)
+        train = self.sample("train_size", examples, pool)
+        held = np.concatenate([dev, test])
+        if refit:
+            train, held = np.concatenate([train, dev]), test
+        inputs = examples.inputs(train) if callable(examples.inputs) else examples.inputs
+        store = as_tensor(inputs.store)
+
+        def split(rows: np.ndarray, values: np.ndarray) -> Split:
+            return Split(store, torch.from_numpy(rows), torch.from_numpy(values), prints[rows])
+
+        labels = self._with_noise(targets.values[train], prints[train], len(targets.classes))
+        splits = [split(train, labels), *(split(rows, targets.values[rows]) for rows in (dev, test))]
+        outside_test = np.union1d(pool, dev) if self.folds else np.concatenate([pool, dev])
+        metric, class_notes = _metric(targets, outside_test, train)
+        used = [splits[0], splits[2]] if refit else splits
+        return Dataset(
+            schema=self._schema(inputs, targets, train),
+            train=splits[0],
+            dev=None if refit else splits[1],
+            test=splits[2],
+            hash=_digest(*(part for one in used for part in (one.fingerprints, one.targets.numpy()))),
+            source_hash=_digest(prints, targets.values, test),
+            held_out=_only_in(prints, held),
+            metric=metric,
+            class_weights=_balancing(labels, len(targets.classes)) if self.class_weight == "balanced" else None,
+            notes=examples.notes + inputs.notes + split_notes + class_notes,
+        )
+
+    def _check_task(self, targets: Targets) -> None:
+        task = "classification" if targets.classes else "regression"
+        if self.task not in ("auto", task):
+            raise BadInput(f"dataset.task={self.task} will not do: this data set is a {task}.")
+        if task == "regression" and self.label_noise:
+            raise BadInput(f"dataset.label_noise={self.label_noise} needs classes, and this is a regression.")
+        if task == "regression" and self.class_weight == "balanced":
+            raise BadInput("dataset.class_weight=balanced needs classes, and this is a regression.")
+
+    def _with_noise(self, labels: np.ndarray, prints: np.ndarray, classes: int) -> np.ndarray:
+        """Exactly the share `label_noise` of the labels moved, each to one of the other classes."""
+        if not self.label_noise:
+            return labels
+        keys = distinct(prints)
+        chosen = np.argsort(draws(keys, self.split_seed, "noisy"))[: round(self.label_noise * len(labels))]
+        steps = 1 + (draws(keys[chosen], self.split_seed, "new label") % np.uint64(classes - 1)).astype(np.int64)
+        noisy = labels.copy()
+        noisy[chosen] = (labels[chosen] + steps) % classes
+        return noisy
+
+    def _schema(self, inputs: Inputs, targets: Targets, train: np.ndarray) -> Schema:
+        mean, std = moments(inputs.store, train)
+        outputs = 0 if targets.classes else targets.values.shape[1]
+        plain = (0.0,) * outputs, (1.0,) * outputs
+        target_mean, target_std = moments(targets.values, train) if outputs and self.standardize else plain
+        return Schema(
+            kind="images" if inputs.store.ndim == 4 else "rows",
+            shape=inputs.store.shape[1:],
+            classes=targets.classes,
+            mean=mean,
+            std=std,
+            standardize=self.standardize,
+            target_mean=target_mean,
+            target_std=target_std,
+            pixels=inputs.pixels,
+            categorical=inputs.categorical,
+            preparation=inputs.preparation,
+        )
+
+
+def as_tensor(store: np.ndarray) -> torch.Tensor:
+    """Shares the memory. A store mapped from disk is read-only, which torch warns of; nothing writes to a store."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return torch.from_numpy(store)
+
+
+def _metric(
+    targets: Targets, rows: np.ndarray, train: np.ndarray
+) -> tuple[Literal["accuracy", "balanced_accuracy", "rmse"], tuple[str, ...]]:
+    """Judged on train and dev together, so that every fold and `train_size` gets the same metric."""
+    if not targets.classes:
+        return "rmse", ()
+    counts, trained = (np.bincount(targets.values[part], minlength=len(targets.classes)) for part in (rows, train))
+    unseen = [targets.classes[index] for index in np.flatnonzero(trained == 0)]
+    notes = (f"Classes with no example in train: {len(unseen):,}, such as {unseen[0]!r}.",) if unseen else ()
+    if counts.max() <= LOPSIDED * counts[counts > 0].min():
+        return "accuracy", notes
+    return "balanced_accuracy", (
+        *notes,
+        f"The classes are lopsided, so metric=auto is balanced accuracy. Always guessing "
+        f"{targets.classes[counts.argmax()]!r} has {counts.max() / counts.sum():.1%} accuracy and "
+        f"{1 / np.count_nonzero(counts):.1%} balanced accuracy.",
+    )
+
+
+def _balancing(labels: np.ndarray, classes: int) -> torch.Tensor:
+    counts = np.bincount(labels, minlength=classes)
+    weights = len(labels) / (np.count_nonzero(counts) * counts.clip(1))
+    return torch.from_numpy(np.where(counts > 0, weights, 1)).float()
+
+
+def _only_in(prints: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The fingerprints of `rows` that no other example has, sorted."""
+    inside, others = np.sort(prints[rows]), np.sort(np.delete(prints, rows))
+    return inside[others[np.searchsorted(others, inside).clip(max=len(others) - 1)] != inside]
+
+
+def _digest(*arrays: np.ndarray) -> str:
+    digest = xxh3_64()
+    for array in arrays:
+        digest.update(np.int64(array.size).tobytes() + array.tobytes())
+    return digest.hexdigest()
