@@ -1,0 +1,4 @@
+# @package reg.cutout
+# Fill a random square with the data's mean.
+_target_: regbench.regularizers.erasing.Cutout
+size: 0.5  # the square's side, as a share of the image's shorter side

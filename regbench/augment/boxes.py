@@ -1,0 +1,74 @@
+"""A rectangle on each image: drawing it at random, cutting it out and painting over it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from regbench.augment.geometry import sample
+from regbench.augment.groups import beside, pieces
+
+ATTEMPTS = 10
+
+
+class Boxes(NamedTuple):
+    """Each field is (n, 2), the vertical first. A box may reach past the image's edges."""
+
+    corners: np.ndarray
+    sizes: np.ndarray
+
+
+def draw_boxes(
+    host: np.random.Generator,
+    images: Tensor,
+    scale: Sequence[float],
+    ratio: Sequence[float],
+    *,
+    margin: int,
+    otherwise: Sequence[int],
+) -> Boxes:
+    """Boxes with a uniform share `scale` of the area and a log-uniform `ratio` of height to width.
+
+    Each is the first of ten attempts to be `margin` or more smaller than the image, or else has the size `otherwise`.
+    """
+    sides = np.array(images.shape[-2:])
+    sizes = np.tile(otherwise, (len(images), 1))
+    waiting = np.arange(len(images))
+    for _ in range(ATTEMPTS):
+        areas = sides.prod() * host.uniform(scale[0], scale[1], len(waiting))
+        ratios = np.exp(host.uniform(np.log(ratio[0]), np.log(ratio[1]), len(waiting)))
+        tried = np.sqrt([areas * ratios, areas / ratios]).T.round()
+        fits = ((tried > 0) & (tried <= sides - margin)).all(axis=1)
+        sizes[waiting[fits]] = tried[fits]
+        waiting = waiting[~fits]
+    return Boxes(host.integers(sides - sizes + 1), sizes)
+
+
+def windows(images: Tensor, positions: np.ndarray, corners: np.ndarray, size: Sequence[int]) -> Tensor:
+    """From the image at each position, the part of `size` whose top left is at the corner."""
+    every_window = images.unfold(2, size[0], 1).unfold(3, size[1], 1)
+    tops, lefts = beside(images, corners).T
+    return every_window[beside(images, positions), :, tops, lefts].contiguous()
+
+
+def enlarge(images: Tensor, boxes: Boxes) -> Tensor:
+    """Replaces each image with its box, stretched to the full size."""
+    down, across = (np.zeros((len(images), 2, side)) for side in images.shape[-2:])
+    for axis, points in enumerate([down[:, 1], across[:, 0]]):
+        side, sizes = points.shape[1], boxes.sizes[:, axis, None]
+        inside = np.clip((np.arange(side) + 0.5) * sizes / side, 0.5, sizes - 0.5)
+        points[:] = boxes.corners[:, axis, None] + inside - side / 2
+    for piece in pieces(images):
+        images[piece] = sample(images[piece], across[piece], down[piece], "bilinear")
+    return images
+
+
+def paint(images: Tensor, boxes: Boxes, fill: Tensor) -> Tensor:
+    """Overwrites each box with the bytes `fill`, which broadcast to the images' shape."""
+    starts, ends = boxes.corners[..., None], (boxes.corners + boxes.sizes)[..., None]
+    lines = np.arange(max(images.shape[-2:]))
+    covered = beside(images, (starts <= lines) & (lines < ends), torch.uint8)
+    inside = covered[:, :1, : images.shape[-2], None] * covered[:, 1:, None, : images.shape[-1]]
+    return images.add_((fill - images).mul_(inside))  # bytes wrap around; `torch.where` is ten times as slow

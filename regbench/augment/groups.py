@@ -1,0 +1,51 @@
+"""Gives each image of a stack its own treatment, in a few large tensor operations.
+
+Choices are numpy arrays on the host, so grouping by them never reads a value from the device.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+CACHED_VALUES = 2**19  # as floats, about what stays in a CPU core's cache from one operation to the next
+
+
+def beside(images: Tensor, values: np.ndarray, dtype: torch.dtype | None = None) -> Tensor:
+    """Copies host values to the images' device without waiting for it."""
+    return torch.as_tensor(values, dtype=dtype).to(images.device, non_blocking=True)
+
+
+def for_each(images: Tensor, values: np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
+    """One value an image, shaped to broadcast over its pixels."""
+    return beside(images, values, dtype).view(-1, 1, 1, 1)
+
+
+def select(images: Tensor, positions: np.ndarray) -> Tensor:
+    return images.index_select(0, beside(images, positions))
+
+
+def pieces(images: Tensor, start: int = 0, stop: int | None = None) -> Iterator[slice]:
+    """Cuts a range of images into runs that fit a CPU's cache. A GPU does best with the whole range."""
+    stop = len(images) if stop is None else stop
+    length = max(1, CACHED_VALUES // images.shape[1:].numel() if images.device.type == "cpu" else stop - start)
+    return (slice(first, min(first + length, stop)) for first in range(start, stop, length))
+
+
+def by_group(images: Tensor, groups: np.ndarray, change: Callable[[int, Tensor, np.ndarray], Tensor]) -> Tensor:
+    """A copy in which `change(group, its images, their positions)` has replaced every group but group 0."""
+    order = np.argsort(groups.astype(np.uint8), kind="stable")
+    ends = np.bincount(groups).cumsum().tolist()
+    ordered = select(images, order)
+    for group in range(1, len(ends)):
+        for piece in pieces(images, ends[group - 1], ends[group]):
+            ordered[piece] = change(group, ordered[piece], order[piece])
+    back = np.empty_like(order)
+    back[order] = np.arange(len(order))
+    return select(ordered, back)  # gathering copies whole images; scattering would go byte by byte
+
+
+def truncated(values: Tensor) -> Tensor:
+    """Floats from 0 to 255 as bytes. The detour is vectorized, and three times as fast as the direct cast."""
+    return values.to(torch.int16).to(torch.uint8)

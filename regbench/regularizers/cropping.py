@@ -1,0 +1,96 @@
+"""Regularizers that show the model another framing of each image."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from torch import Tensor
+from torch.nn import functional
+
+from regbench.augment.boxes import draw_boxes, enlarge, windows
+from regbench.augment.groups import by_group
+from regbench.errors import BadInput
+from regbench.randomness import Stream
+from regbench.regularizers.base import Plan, Regularizer
+from regbench.settings import Auto, Natural, Positive, Range, Share
+
+Area = Annotated[float, Range(0, 1, open_low=True)]
+LARGE_SIDE = 128
+
+
+def require_ranges(name: str, **ranges: list[float]) -> None:
+    for key, ends in ranges.items():
+        if len(ends) != 2 or ends[0] > ends[1]:
+            raise BadInput(f"reg.{name}.{key}={ends} will not do: it must be [lowest,highest], such as [0.5,1].")
+
+
+@dataclass
+class ResizedCrop(Regularizer):
+    """Stretch a random part of the image to the full size (Szegedy et al., 2015)."""
+
+    scale: list[Area] | Auto
+    ratio: list[Positive]
+    order = 10
+
+    def adapt(self, plan: Plan) -> None:
+        self.require_images(plan)
+        if self.scale == "auto":  # a twelfth of a small image shows too little of it
+            self.scale = [0.08 if min(plan.data.schema.shape[1:]) >= LARGE_SIDE else 0.5, 1.0]
+        require_ranges(self.name, scale=self.scale, ratio=self.ratio)
+
+    @property
+    def idle(self) -> bool:
+        return self.scale == [1, 1]
+
+    def images(self, images: Tensor, rng: Stream) -> Tensor:
+        assert self.scale != "auto"
+        height, width = images.shape[-2:]
+        # The ratio is relative to the image's own shape, so that wide images are not all stretched one way.
+        ratio = [height / width / end for end in reversed(self.ratio)]
+        return enlarge(images, draw_boxes(rng.host, images, self.scale, ratio, margin=0, otherwise=(height, width)))
+
+
+@dataclass
+class Crop(Regularizer):
+    """Pad with black, and cut out a window of the first size at random."""
+
+    padding: Natural | Auto
+    order = 11
+
+    def adapt(self, plan: Plan) -> None:
+        self.require_images(plan)
+        side = min(plan.data.schema.shape[1:])
+        if self.padding == "auto":
+            self.padding = side // 8 if side >= 32 else 2
+        if self.padding >= side:
+            raise BadInput(
+                f"reg.{self.name}.padding={self.padding} could push the whole image out of view: "
+                f"it must be below the images' side, {side}."
+            )
+
+    @property
+    def idle(self) -> bool:
+        return self.padding == 0
+
+    def images(self, images: Tensor, rng: Stream) -> Tensor:
+        padding = int(self.padding)
+        corners = rng.host.integers(2 * padding + 1, size=(len(images), 2))
+        return windows(functional.pad(images, [padding] * 4), np.arange(len(images)), corners, images.shape[-2:])
+
+
+@dataclass
+class Flip(Regularizer):
+    """Mirror left to right with probability `p`."""
+
+    p: Share
+    order = 12
+
+    def adapt(self, plan: Plan) -> None:
+        self.require_images(plan)
+
+    @property
+    def idle(self) -> bool:
+        return self.p == 0
+
+    def images(self, images: Tensor, rng: Stream) -> Tensor:
+        return by_group(images, rng.host.random(len(images)) < self.p, lambda _, chosen, __: chosen.flip(-1))
