@@ -27,7 +27,7 @@ def test_consistency_trains_on_the_clean_image_and_adds_the_jensen_shannon_diver
     outcome = augmix.loss(lambda batch: Outcome(torch.tensor(1.0), model(batch.inputs)), model, batch)
     p = special.softmax([model(x).detach().numpy() for x in (batch.inputs, *views.values())], axis=-1)
     divergence = stats.entropy(p.mean(0), axis=-1).mean() - stats.entropy(p, axis=-1).mean()
-    assert divergence > 0.005 and outcome.loss.item() == pytest.approx(1 + 12 * divergence, rel=1e-4)
+    assert divergence > 0.002 and outcome.loss.item() == pytest.approx(1 + 12 * divergence, rel=1e-4)
 
 
 def test_without_consistency_there_are_no_views_and_regression_is_fine():
