@@ -1,0 +1,103 @@
+"""Compare the runs under some paths: what helped, by how much, and how sure that is."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from regbench.errors import BadInput
+from regbench.files import to_json
+from regbench.report import notes, records, text
+from regbench.report.ablation import Ablation, ablate
+from regbench.report.labels import plain
+from regbench.report.study import Study, gather, study
+from regbench.report.tables import section_table
+
+MOST_TROUBLES_SHOWN = 10
+FOR_PROGRAMS = ("csv", "json")
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser("regbench report", description=__doc__)
+    add = parser.add_argument
+    add("paths", nargs="*", type=Path, metavar="PATH", help="a run, a sweep or any folder above them (outputs)")
+    add("--metric", help="rank and judge by this metric in place of the runs' own, such as loss")
+    compared = parser.add_mutually_exclusive_group()
+    compared.add_argument("--baseline", help="compare with this: a label, a stack, key=value or a run's folder")
+    compared.add_argument("--ablation", action="store_true", help="lay the runs out as `regbench ablate` does")
+    add_output_options(parser)
+    options = parser.parse_intermixed_args(arguments)
+    check_output_options(options)
+    paths = [path.expanduser() for path in options.paths] or [Path("outputs")]
+    if options.ablation:
+        found = gather(paths, options.metric)
+        publish(found, options, ablate(found))
+    else:
+        publish(study(paths, options.metric, options.baseline, every_metric=options.format in FOR_PROGRAMS), options)
+    return 0
+
+
+def add_output_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--format", choices=("table", "markdown", *FOR_PROGRAMS, "latex"), default="table", help="what to print")
+    add("--html", type=Path, metavar="FILE", help="also write one page that opens offline")
+    add("--title", help="the page's heading")
+    add("--figures", type=Path, metavar="DIR", help="also save each of the page's figures in this folder")
+    add("--figure-format", choices=("pdf", "svg", "png"), default="pdf", help="for --figures (pdf)")
+    add("--plot", metavar="A,B", default="", help="what to draw against a swept number, such as loss,weights/sparsity")
+
+
+def check_output_options(options: argparse.Namespace) -> None:
+    # A slip such as `--html RUN/result.json` must not cost the user that file.
+    if options.html and (options.html.is_dir() or options.html.suffix.lower() not in (".html", ".htm")):
+        raise BadInput(f"--html {options.html} is not the name of a page. Give a file such as report.html.")
+    if options.figures and options.figures.is_file():
+        raise BadInput(f"--figures {options.figures} is a file. Give a folder.")
+    if (options.plot or options.title) and not (options.html or options.figures):
+        raise BadInput("--plot and --title shape the page. Add --html FILE or --figures DIR.")
+
+
+def publish(found: Study, options: argparse.Namespace, ablation: Ablation | None = None, **page_options: Any) -> None:
+    written = []
+    if options.html or options.figures:
+        from regbench.report.page import compose_page  # matplotlib takes longer to import than a table to print
+
+        plots = [name.strip() for name in options.plot.split(",") if name.strip()]
+        page = compose_page(found, options.title, plots=plots, ablation=ablation, **page_options)
+        if options.html:
+            page.write(options.html.expanduser())
+            written.append(f"The page is {options.html}")
+        if options.figures:
+            saved = page.save_figures(options.figures.expanduser(), options.figure_format)
+            written.append(f"Saved {notes.counted(len(saved), 'figure')} in {options.figures}")
+    print_study(found, options.format, ablation)
+    for line in written:
+        print(plain(line), file=sys.stderr)
+
+
+def print_table(paths: Sequence[Path]) -> Study:
+    """What every sweep ends with."""
+    found = study(paths)
+    print_study(found)
+    return found
+
+
+def print_study(found: Study, form: str = "table", ablation: Ablation | None = None) -> None:
+    if form in FOR_PROGRAMS:
+        record = records.study_record(found) | ({"ablation": ablation.records()} if ablation else {})
+        print(to_json(record) if form == "json" else records.as_csv(record.get("ablation", record["groups"])), end="")
+    else:
+        tables = ablation.tables() if ablation else [section_table(found, section) for section in found.sections]
+        legend = ablation.legend() if ablation else notes.legend(found)
+        document = text.Document(tables, legend, notes.tally(found), notes.unfinished(found, MOST_TROUBLES_SHOWN))
+        if form == "table":
+            console = Console()
+            console.print(text.terminal(document, console.width), soft_wrap=True)
+        else:
+            print(text.markdown(document) if form == "markdown" else text.latex(document))
+    sys.stdout.flush()
+    for problem in notes.unreadable(found, MOST_TROUBLES_SHOWN):
+        print(problem, file=sys.stderr)

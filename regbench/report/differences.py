@@ -1,0 +1,92 @@
+"""The gain of one group over another, paired by seed, with the luck of the seeds and of the examples."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from regbench.report.groups import Group
+from regbench.report.influence import INFLUENCES, Arrays
+from regbench.report.runs import Run
+from regbench.report.statistics import Estimate, over_seeds_and_examples
+
+SCORED = ("dev", "test")
+ROWS = "row"
+
+Influences = dict[str, Arrays]  # split, then metric; `ROWS` has the examples' numbers
+Pair = tuple[Run, Run]
+BySplit = dict[str, dict[str, Estimate]]  # split, then metric
+
+
+class Baseline:
+    """Keeps its examples' results while any number of groups are compared with it."""
+
+    def __init__(self, group: Group, metrics: Sequence[str]) -> None:
+        self.metrics = metrics
+        self._runs = {(run.seed, run.data_hash): run for run in group.runs}
+        self._influences: dict[Run, Influences] = {}
+
+    def differences(self, group: Group) -> BySplit:
+        """`group` less the baseline. A difference has no interval with one seed, or without each example's result."""
+        pairs = [(run, self._runs[key]) for run in group.runs if (key := (run.seed, run.data_hash)) in self._runs]
+        influences: dict[Run, Influences] = {}
+        if len({run.seed for run, _ in pairs}) > 1:
+            self._influences |= {run: _influences(run, self.metrics) for _, run in pairs if run not in self._influences}
+            influences = self._influences | {run: _influences(run, self.metrics) for run, _ in pairs}
+        return {
+            split: {
+                metric: found for metric in self.metrics if (found := _difference(pairs, split, metric, influences))
+            }
+            for split in SCORED
+        }
+
+
+def gain(group: Group, baseline: Group, split: str = "dev") -> Estimate | None:
+    """`group` less `baseline` in the group's metric, or None if they share no seed on the same data."""
+    return Baseline(baseline, [group.metric]).differences(group)[split].get(group.metric)
+
+
+def _influences(run: Run, metrics: Sequence[str]) -> Influences:
+    scored = run.scores["dev"].keys() | run.scores["test"].keys()
+    known = {metric: INFLUENCES[metric] for metric in metrics if metric in INFLUENCES and metric in scored}
+    fields = sorted({ROWS, *(field for fields, _ in known.values() for field in fields)})
+    examples = run.examples([split for split in SCORED if run.scores[split]], fields) or {}
+    return {
+        split: {ROWS: arrays[ROWS], **{metric: influence(arrays) for metric, (_, influence) in known.items()}}
+        for split, arrays in examples.items()
+    }
+
+
+def _difference(pairs: list[Pair], split: str, metric: str, influences: dict[Run, Influences]) -> Estimate | None:
+    by_seed = defaultdict(list)  # a seed's folds are pooled
+    for pair in pairs:
+        if all(metric in run.scores[split] for run in pair):
+            by_seed[pair[0].seed].append(pair)
+    if not by_seed:
+        return None
+    differences = [
+        sum(run.scores[split][metric] - base.scores[split][metric] for run, base in folds) / len(folds)
+        for folds in by_seed.values()
+    ]
+    arrays = [
+        [[influences.get(run, {}).get(split, {}) for run in pair] for pair in folds] for folds in by_seed.values()
+    ]
+    if len(differences) > 1 and (shares := _shares(arrays, metric)) is not None:
+        return over_seeds_and_examples(differences, shares)
+    return Estimate(sum(differences) / len(differences), len(differences))
+
+
+def _shares(by_seed: list[list[list[Arrays]]], metric: str) -> np.ndarray | None:
+    """A row for each seed, and a column for each example that any fold scored."""
+    pairs = [pair for folds in by_seed for pair in folds]
+    if not all(metric in own and metric in base and np.array_equal(own[ROWS], base[ROWS]) for own, base in pairs):
+        return None
+    distinct = {own[ROWS].tobytes(): own[ROWS] for own, _ in pairs}
+    every_row = np.unique(np.concatenate(list(distinct.values())))
+    columns = {key: np.searchsorted(every_row, rows) for key, rows in distinct.items()}
+    shares = np.zeros((len(by_seed), len(every_row)))
+    for seed, folds in enumerate(by_seed):
+        for own, base in folds:
+            share = (own[metric] - base[metric]) / (len(own[ROWS]) * len(folds))
+            shares[seed] += np.bincount(columns[own[ROWS].tobytes()], share, len(every_row))
+    return shares if np.isfinite(shares).all() else None

@@ -1,0 +1,70 @@
+"""A section in a few sentences, and the set-up that its runs share."""
+
+from collections import Counter
+
+from regbench.report.groups import PLACES
+from regbench.report.labels import as_overrides, as_typed, plain
+from regbench.report.notes import counted
+from regbench.report.study import Section, Study
+from regbench.report.tables import formatter, metric_name, scale_of
+from regbench.report.verdicts import Comparison
+
+MOST_CLASSES_SHOWN = 20
+
+
+def findings(found: Study, section: Section) -> list[str]:
+    best, metric = section.groups[0], section.metric
+    scores = {split: score for split in ("dev", "test") if (score := best.score(split))}
+    if "dev" not in scores:
+        return []
+    show, unit = formatter(list(scores.values()), metric), "%" if scale_of(metric) > 1 else ""
+    figures = " and ".join(f"{show(score)}{unit} on {split}" for split, score in scores.items())
+    sentences = [f"Best on dev is {best.label}, with {metric_name(metric)} {figures}."]
+    if best in found.comparisons:
+        sentences.append(f"Against {found.comparisons[best].baseline.label}: {in_words(found.comparisons[best])}.")
+    verdicts = Counter(found.comparisons[group].verdict for group in section.groups if group in found.comparisons)
+    if (judged := verdicts.total() - verdicts[None]) > 1:
+        words = {"helps": ("helps", "help"), "hurts": ("hurts", "hurt"), "not clear": ("is not clear", "are not clear")}
+        parts = [f"{verdicts[v]} {forms[verdicts[v] != 1]}" for v, forms in words.items() if verdicts[v]]  # type: ignore[index]
+        sentences.append(f"Of {counted(judged, 'group')} compared with a baseline, {', '.join(parts)}.")
+    return sentences
+
+
+def in_words(comparison: Comparison) -> str:
+    metric = comparison.group.metric
+    gains = {split: gain for split in ("dev", "test") if (gain := comparison.difference(split))}
+    show, unit = formatter(list(gains.values()), metric, "+"), " points" if scale_of(metric) > 1 else ""
+    figures = " and ".join(f"{show(gain)}{unit} on {split}" for split, gain in gains.items())
+    verdict = comparison.words if comparison.verdict else f"no verdict ({comparison.words})"
+    return f"{verdict}, {figures}" if figures else verdict
+
+
+def shared_setup(section: Section) -> dict[str, str]:
+    """The settings that are the same in all the groups that have them, a line for each part of the config."""
+    values: dict[str, set[object]] = {}
+    for group in section.groups:
+        for key, value in group.settings.items():
+            values.setdefault(key, set()).add(value)
+    lines: dict[str, list[str]] = {}
+    for key, (value, *others) in values.items():
+        part, _, name = key.rpartition(".")
+        if others or value is None or name == "_target_" or key in PLACES:
+            continue
+        if any(other.startswith(f"{key}.") for other in values):
+            lines.setdefault(key, []).insert(0, as_typed(value))
+        elif len(values.get(part, ())) < 2:
+            lines.setdefault(part or "training", []).extend(as_overrides({name: value}))
+    results = [group.attempts[0].result for group in section.groups]
+    for title, part in (("examples", "sizes"), ("classes", "classes")):
+        found = results[0]["data"].get(part)
+        if found and all(result["data"].get(part) == found for result in results):
+            lines[title] = as_overrides(found) if isinstance(found, dict) else [_listed(found)]
+    versions = results[0]["environment"].get("versions")
+    if isinstance(versions, dict) and all(result["environment"].get("versions") == versions for result in results):
+        lines["versions"] = as_overrides(versions)
+    return {plain(part): plain("  ".join(words)) for part, words in lines.items()}
+
+
+def _listed(classes: object) -> str:
+    names = list(map(str, classes)) if isinstance(classes, list) else [str(classes)]
+    return ", ".join(names[:MOST_CLASSES_SHOWN]) + (", …" if names[MOST_CLASSES_SHOWN:] else "")

@@ -1,0 +1,94 @@
+"""Names each group by what sets it apart from the others."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from regbench.report.groups import PLACES, Group, regularizer_of, stack_name
+
+HASH_SHOWN = 6
+DATA = "dataset.data"  # stands for the data's hash
+
+
+def label_groups(groups: Sequence[Group]) -> None:
+    rows = [{**group.settings, DATA: group.data[:HASH_SHOWN]} for group in groups]
+    names = _short_names(_telling_keys(groups, rows), rows)
+    shared = frozenset.intersection(*(group.stack for group in groups))
+    stacks_differ = any(group.stack != shared for group in groups)
+    for group, row in zip(groups, rows, strict=True):
+        group.telling = [key for key in names if key in row]
+        group.shown = {names[key]: row[key] for key in group.telling}
+        stack = f"+{stack_name(group.stack - shared)}" if shared and group.stack != shared else stack_name(group.stack)
+        parts = [stack] if stacks_differ or not group.shown else []
+        group.label = " ".join([*parts, *as_overrides(group.shown)])
+    given = [_given_name(group) for group in groups]
+    uses = Counter(given)
+    for group, name in zip(groups, given, strict=True):
+        group.label = plain(f"{name} ({group.label})" if name and uses[name] == 1 else group.label)
+
+
+def as_overrides(settings: dict[str, Any]) -> list[str]:
+    return [f"{name}={as_typed(value)}" for name, value in settings.items()]
+
+
+def as_typed(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"[{','.join(map(as_typed, value))}]"
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def plain(text: object) -> str:
+    """One line, with nothing in it that a terminal would act on."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+
+
+def override_key(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def _given_name(group: Group) -> str | None:
+    names = {str(run.result["name"]) for run in group.attempts}
+    typed = "name" in map(override_key, group.attempts[0].result["overrides"])
+    return names.pop() if typed and len(names) == 1 else None
+
+
+def _telling_keys(groups: Sequence[Group], rows: list[dict[str, Any]]) -> list[str]:
+    """The keys that vary, less those that nobody typed and that only follow others, as `auto` values do."""
+    every_key = dict.fromkeys(key for row in rows for key in row)
+    keys = [key for key in every_key if len({row[key] for row in rows if key in row}) > 1]
+    typed = {override_key(override) for group in groups for override in group.attempts[0].result["overrides"]}
+    optional = [key for key in reversed(keys) if key not in typed - PLACES]
+    # The least telling go first: the hash, then what is deepest in the config.
+    for key in sorted(optional, key=lambda key: (key != DATA, key in typed, -key.count("."))):
+        if key in PLACES:
+            follows = _follows(DATA, [other for other in _causes(DATA, keys) if other != key], rows)
+        else:
+            follows = _follows(key, _causes(key, keys), rows)
+        if follows:
+            keys.remove(key)
+    return sorted(keys, key=lambda key: (regularizer_of(key) is not None, key.rpartition(".")[2]))
+
+
+def _causes(key: str, keys: list[str]) -> list[str]:
+    others = [other for other in keys if other != key]
+    if key.startswith("dataset"):
+        return [other for other in others if other.startswith("dataset") or other == "refit"]
+    return [other for other in others if regularizer_of(other) in (None, regularizer_of(key))]
+
+
+def _follows(key: str, causes: list[str], rows: list[dict[str, Any]]) -> bool:
+    seen: dict[tuple[Any, ...], Any] = {}
+    return all(seen.setdefault(tuple(map(row.get, causes)), row[key]) == row[key] for row in rows if key in row)
+
+
+def _short_names(keys: list[str], rows: list[dict[str, Any]]) -> dict[str, str]:
+    """A key's last word, unless a group has another key that could be meant by it."""
+
+    def is_ambiguous(key: str, word: str) -> bool:
+        rivals = {other for row in rows if key in row for other in row if other.endswith(f".{word}") and other != key}
+        return word in keys or any(other in keys or (regularizer_of(other) and regularizer_of(key)) for other in rivals)
+
+    words = {key: key.rpartition(".")[2] for key in keys}
+    return {key: key.removeprefix("reg.") if is_ambiguous(key, word) else word for key, word in words.items()}

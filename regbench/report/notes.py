@@ -1,0 +1,93 @@
+"""The sentences that go with the tables: what was counted, what went wrong and how to read the figures."""
+
+from collections.abc import Sequence
+
+from regbench.report.labels import plain
+from regbench.report.study import Study
+from regbench.report.verdicts import Comparison
+
+UNFINISHED = {"diverged": "diverged", "failed": "failed", "interrupted": "unfinished"}
+WHY_NO_VERDICT = {
+    "one seed": "One seed gives no verdict: sweep over seed=0,1,2,3,4.",
+    "no examples": "No verdict where a run's per-example results are missing.",
+    "no baseline": "No verdict where no run of the baseline finished.",
+    "no pairs": "No verdict where a group shares no seed with its baseline.",
+    "no dev": "No verdict where there is no dev split.",
+}
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tally(found: Study) -> str:
+    statuses = found.statuses
+    sentence = f"{counted(statuses.total(), 'run')} in {counted(len(found.groups), 'group')}"
+    if bad := [f"{statuses[status]:,} {word}" for status, word in UNFINISHED.items() if statuses[status]]:
+        sentence += f": {statuses['finished']:,} finished, {', '.join(bad)}"
+    if found.repeats:
+        sentence += f". {counted(found.repeats, 'repeat')} of the same run left out"
+    return sentence + (f". {counted(len(set(found.problems)), 'file')} could not be read." if found.problems else ".")
+
+
+def unfinished(found: Study, most: int) -> list[str]:
+    lines = [
+        f"{run.folder} {'is ' * (status == 'interrupted')}{UNFINISHED[status]}"
+        + (f": {run.result['error']}" if run.result["error"] else ".")
+        for run in found.attempts
+        if (status := run.result["status"]) != "finished"
+    ]
+    return _first(lines, most)
+
+
+def unreadable(found: Study, most: int) -> list[str]:
+    return _first(list(dict.fromkeys(found.problems)), most)
+
+
+def _first(lines: list[str], most: int) -> list[str]:
+    rest = [f"… and {len(lines) - most:,} more, which --format json lists."] if lines[most:] else []
+    return [*map(plain, lines[:most]), *rest]
+
+
+def legend(found: Study, comparisons: Sequence[Comparison] | None = None) -> list[str]:
+    """How to read the table. `comparisons` stand in for those with the baselines."""
+    lines = []
+    if any(len(group.runs) > 1 for group in found.groups):
+        lines.append("± is a 95% interval over seeds.")
+    if any(run.scores["dev"] for run in found.attempts):
+        lines.append("The gap is by how much train beats dev.")
+    if comparisons is None:
+        comparisons = list(found.comparisons.values())
+        lines += _baseline_lines(found)
+    if tested := sum(each.p is not None for each in comparisons):
+        allowing = f", allowing for {tested} comparisons" if tested > 1 else ""
+        lines.append(f"The ± of a Δ covers the sample of examples too. Verdicts come from dev{allowing}.")
+    reasons = {each.words for each in comparisons}
+    lines += [sentence for words, sentence in WHY_NO_VERDICT.items() if words in reasons]
+    if any(group.runs and group.runs != group.attempts for group in found.groups):
+        lines.append("Where n is a fraction, the figures are of the finished runs alone, which may flatter them.")
+    if any(run.evaluation for run in found.attempts):
+        lines.append("The columns after time are from regbench eval, on test.")
+    if any(group.settings.get("dataset.label_noise") and _sees_clean_labels(group.acting) for group in found.groups):
+        lines.append(
+            "Early stopping (through dev) and distillation may draw on clean labels that the others never see."
+        )
+    return lines
+
+
+def _sees_clean_labels(stack: frozenset[str]) -> bool:
+    return bool(stack & {"early_stopping", "distill"})
+
+
+def _baseline_lines(found: Study) -> list[str]:
+    baselines = set(found.baselines.values())
+    lines = []
+    if len(baselines) == 1:
+        lines.append(f"Δ is the difference from {next(iter(baselines)).label}, paired by seed.")
+    elif baselines:
+        lines.append("Δ is the difference from the baseline with the same other settings, paired by seed.")
+    alone = [group for group in found.groups if group.runs and group not in found.baselines]
+    if alone and len({group.data for group in found.groups}) < len(found.groups):
+        which = f"{counted(len(alone), 'group')} had no" if baselines else "No group has a"
+        lines.append(f"{which} baseline: add runs without the regularizer, or name one with --baseline.")
+    return lines

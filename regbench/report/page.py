@@ -1,0 +1,137 @@
+"""One HTML file that opens offline, with the tables, the figures and the commands."""
+
+import base64
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from itertools import groupby
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+
+from regbench.errors import BadInput
+from regbench.files import replacing
+from regbench.progress import working
+from regbench.report import figures, notes
+from regbench.report.ablation import Ablation
+from regbench.report.charts import Chart, styled
+from regbench.report.commands import train_commands
+from regbench.report.findings import findings, shared_setup
+from regbench.report.measures import check_measures
+from regbench.report.study import Section, Study
+from regbench.report.sweeps import sweep_charts
+from regbench.report.tables import Table, section_table
+
+MOST_SECTIONS_DRAWN = 6
+MOST_TROUBLES_SHOWN = 50
+
+
+@dataclass
+class Part:
+    """What the page says of one data set."""
+
+    section: Section
+    findings: list[str]
+    tables: list[Table]
+    charts: list[Chart]
+
+
+@dataclass
+class Page:
+    found: Study
+    title: str
+    claim: str
+    parts: list[Part]
+    legend: list[str]
+    commands: list[str]
+
+    def write(self, path: Path) -> None:
+        template = files("regbench.report").joinpath("page.html").read_text("utf-8")
+        environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+        names = {id(chart): name for name, chart in self._named_charts()}
+        with working("Drawing figures", len(names)) as advance:
+
+            def picture(chart: Chart) -> str:
+                advance(1)
+                return f"data:image/svg+xml;base64,{base64.b64encode(chart.render('svg')).decode()}"
+
+            html = environment.from_string(template).render(
+                page=self,
+                tally=notes.tally(self.found),
+                troubles=[
+                    line
+                    for list_of in (notes.unreadable, notes.unfinished)
+                    for line in list_of(self.found, MOST_TROUBLES_SHOWN)
+                ],
+                by_title=lambda charts: [list(views) for _, views in groupby(charts, lambda chart: chart.title)],
+                file_name=lambda chart: names[id(chart)],
+                picture=picture,
+                shared_setup=shared_setup,
+            )
+        _save(path, html.encode(errors="backslashreplace"))
+
+    def save_figures(self, folder: Path, file_format: str) -> list[Path]:
+        charts = {folder / f"{name}.{file_format}": chart for name, chart in self._named_charts()}
+        with working("Saving figures", len(charts)) as advance:
+            for path, chart in charts.items():
+                _save(path, chart.render(file_format))
+                advance(1)
+        return list(charts)
+
+    def _named_charts(self) -> Iterator[tuple[str, Chart]]:
+        taken: set[str] = set()
+        for part in self.parts:
+            for chart in part.charts:
+                words = f"{part.section.data if len(self.parts) > 1 else ''} {chart.title} {chart.view}"
+                name = "-".join(re.findall(r"[a-z0-9]+", words.lower()))[:100] or "figure"
+                name += f"-{len(taken)}" if name in taken else ""
+                taken.add(name)
+                yield name, chart
+
+
+def compose_page(
+    found: Study,
+    title: str | None = None,
+    claim: str = "",
+    charts: Sequence[Chart] = (),
+    tables: Sequence[Table] = (),
+    plots: Sequence[str] = (),
+    commands: Sequence[str] = (),
+    ablation: Ablation | None = None,
+) -> Page:
+    """`charts` and `tables` go ahead of the page's own; draw such charts inside `charts.styled()`.
+
+    `plots` names the measures to draw against swept numbers, and `commands` replace the ones that it would work out.
+    """
+    check_measures(found, plots)
+    with styled():
+        parts = [_part(found, section, plots, ablation) for section in found.sections]
+    parts[0].charts[:0], parts[0].tables[:0] = charts, tables
+    data = ", ".join(dict.fromkeys(section.data for section in found.sections))
+    legend = ablation.legend() if ablation else notes.legend(found)
+    commands = commands or [command for section in found.sections for command in train_commands(section.groups)]
+    return Page(found, title or f"Regularizers on {data}", claim, parts, legend, list(commands))
+
+
+def _part(found: Study, section: Section, plots: Sequence[str], ablation: Ablation | None) -> Part:
+    tables = ablation.tables(detailed=True) if ablation else [section_table(found, section, detailed=True)]
+    part = Part(section, ablation.findings() if ablation else findings(found, section), tables, [])
+    if section in found.sections[:MOST_SECTIONS_DRAWN]:
+        compared = [(group.label, found.comparisons[group]) for group in section.groups if group in found.comparisons]
+        for title, rows in (ablation.questions() if ablation else {"Differences from the baseline": compared}).items():
+            part.charts += figures.differences(title, rows)
+        part.charts += sweep_charts(found, section, plots)
+        part.charts += [*figures.curves(found, section), *figures.reliability(found, section)]
+    else:
+        part.findings.append(f"Only the first {MOST_SECTIONS_DRAWN} data sets have figures; report this one by itself.")
+    return part
+
+
+def _save(path: Path, content: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
+            file.write(content)
+    except OSError as error:
+        raise BadInput(f"{path} cannot be written: {error.strerror}. Give another place.") from error

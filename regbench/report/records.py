@@ -1,0 +1,98 @@
+"""The report for programs and spreadsheets: every figure, unrounded and in its own unit."""
+
+import csv
+import io
+from typing import Any
+
+from regbench.report.groups import Group, stack_name
+from regbench.report.labels import as_typed, plain
+from regbench.report.runs import SPLITS
+from regbench.report.statistics import Estimate
+from regbench.report.study import Section, Study
+from regbench.report.tables import seconds_of
+from regbench.report.verdicts import Comparison
+
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def study_record(found: Study) -> dict[str, Any]:
+    unfinished = [
+        {"folder": str(run.folder), "status": run.result["status"], "error": run.result["error"]}
+        for run in found.attempts
+        if not run.finished
+    ]
+    return {
+        "groups": [_group_record(found, section, group) for section in found.sections for group in section.groups],
+        "statuses": dict(found.statuses),
+        "repeats": found.repeats,
+        "unfinished": unfinished,
+        "problems": list(dict.fromkeys(found.problems)),
+    }
+
+
+def _group_record(found: Study, section: Section, group: Group) -> dict[str, Any]:
+    comparison = found.comparisons.get(group)
+    titles = dict.fromkeys(title for run in group.runs for title in run.evaluation)
+    return {
+        "label": group.label,
+        "data": section.data,
+        "metric": group.metric,
+        "stack": stack_name(group.stack),
+        "settings": group.shown,
+        "n": len(group.runs),
+        "not_finished": len(group.attempts) - len(group.runs),
+        **score_record(group),
+        "gap": _figures(group.estimate(lambda run: run.gap(group.metric))),
+        "seconds": _figures(group.estimate(seconds_of)),
+        "is_baseline": found.is_baseline(group),
+        "vs_baseline": comparison and comparison_record(comparison),
+        "eval": {title: _figures(group.estimate(_evaluated(title))) for title in titles},
+        "runs": [str(run.folder) for run in group.runs],
+    }
+
+
+def _evaluated(title: str) -> Any:
+    return lambda run: run.evaluation.get(title)
+
+
+def score_record(group: Group) -> dict[str, Any]:
+    metrics = {split: dict.fromkeys(name for run in group.runs for name in run.scores[split]) for split in SPLITS}
+    return {split: {name: _figures(group.score(split, name)) for name in names} for split, names in metrics.items()}
+
+
+def comparison_record(comparison: Comparison) -> dict[str, Any]:
+    paired = comparison.difference("dev") or comparison.difference("test")
+    return {
+        "baseline": comparison.baseline.label,
+        "seeds": paired.n if paired else 0,
+        **{split: {name: _figures(e) for name, e in by.items()} for split, by in comparison.differences.items()},
+        "p": comparison.p,
+        "verdict": comparison.verdict,
+        "test_contradicts": comparison.test_contradicts,
+    }
+
+
+def _figures(estimate: Estimate | None) -> dict[str, float | None] | None:
+    return None if estimate is None else {"mean": estimate.mean, "std": estimate.std, "ci95": estimate.ci95}
+
+
+def as_csv(records: list[dict[str, Any]]) -> str:
+    """A row for each record, with its nested keys joined by dots."""
+    rows = [dict(_cells(record)) for record in records]
+    output = io.StringIO()
+    writer = csv.DictWriter(output, dict.fromkeys(key for row in rows for key in row), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return output.getvalue()
+
+
+def _cells(record: dict[str, Any], prefix: str = "") -> Any:
+    for key, value in record.items():
+        if isinstance(value, dict):
+            yield from _cells(value, f"{prefix}{plain(key)}.")
+        elif isinstance(value, str | tuple | bool):
+            text = plain(as_typed(value))
+            # A spreadsheet would run it as a formula.
+            yield prefix + key, f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text
+        elif isinstance(value, int | float):
+            yield prefix + key, value

@@ -1,0 +1,204 @@
+"""Finds the runs under some paths and reads them. A damaged file is named, and the rest are still read."""
+
+import json
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from regbench.errors import BadInput
+from regbench.progress import working
+from regbench.runs.result import (
+    CURVES,
+    EVALUATION,
+    EXAMPLES,
+    FORMAT,
+    RESULT,
+    Result,
+    Status,
+    higher_is_better,
+    read_result,
+)
+
+SPLITS = ("train", "dev", "test")
+# What using JSON or arrays of the wrong shape raises.
+MALFORMED = (ValueError, KeyError, TypeError, AttributeError, IndexError)
+
+
+@dataclass(eq=False)
+class Run:
+    folder: Path
+    result: Result
+    settings: dict[str, Any]  # the config, by the dotted keys that a user would type
+    scores: dict[str, dict[str, float]]  # split, then metric
+    evaluation: dict[str, float]  # what `regbench eval` found, by the title of its column
+    problems: list[str]  # shared by all the runs of a report, since most files are read only when needed
+
+    @property
+    def finished(self) -> bool:
+        return self.result["status"] == "finished"
+
+    @property
+    def seed(self) -> int:
+        return self.settings["seed"]
+
+    @property
+    def fold(self) -> int:
+        return self.settings.get("dataset.fold") or 0
+
+    @property
+    def data_hash(self) -> str:
+        return str(self.result["environment"].get("data_hash"))
+
+    def gap(self, metric: str) -> float | None:
+        """By how much train is better than dev."""
+        train, dev = self.scores["train"].get(metric), self.scores["dev"].get(metric)
+        if train is None or dev is None:
+            return None
+        return train - dev if higher_is_better(metric) else dev - train
+
+    @cached_property
+    def curves(self) -> dict[str, np.ndarray]:
+        path = self.folder / CURVES
+        try:
+            return {tag: np.array(values, float).ravel() for tag, values in json.loads(path.read_bytes()).items()}
+        except (OSError, *MALFORMED):
+            self.problems.append(f"{path} is missing or damaged, so that run has no curves.")
+            return {}
+
+    def at_selected_epoch(self, tag: str) -> float | None:
+        curve = self.curves.get(tag, np.empty(0))[: self.result["selected_epoch"]]
+        return float(curve[-1]) if len(curve) and np.isfinite(curve[-1]) else None
+
+    def examples(self, splits: Sequence[str], fields: Sequence[str]) -> dict[str, dict[str, np.ndarray]] | None:
+        """Each example's result, by split and then field. They are large, so they are not kept."""
+        path = self.folder / EXAMPLES
+        try:
+            with path.open("rb") as file, np.load(file) as saved:
+                examples = {split: {field: saved[f"{split}_{field}"] for field in fields} for split in splits}
+            if all(len({len(array) for array in arrays.values()}) == 1 for arrays in examples.values()):
+                return examples
+        except (OSError, EOFError, zipfile.BadZipFile, zlib.error, *MALFORMED):
+            pass
+        self.problems.append(f"{path} is missing or damaged.")
+        return None
+
+
+def find_runs(paths: Sequence[Path], problems: list[str]) -> list[Run]:
+    folders = list(_run_folders(paths))
+    runs = []
+    with working("Reading runs", len(folders)) as advance:
+        for folder in folders:
+            try:
+                runs.append(_read_run(folder, problems))
+            except BadInput as error:
+                problems.append(str(error))
+            advance(1)
+    if not runs:
+        raise BadInput(problems[0] + (f" Nor can {len(problems) - 1} more be read." if problems[1:] else ""))
+    return runs
+
+
+def _run_folders(paths: Sequence[Path]) -> Iterator[Path]:
+    seen: set[str] = set()
+    for path in paths:
+        if not path.exists():
+            raise BadInput(f"{path} does not exist. Give the folder of a run or a sweep, or one above them.")
+        found = list(_walk(path.parent if path.name == RESULT else path))
+        if not found:
+            raise BadInput(f"{path} holds no runs (no {RESULT} is under it). `regbench train` leaves them in outputs.")
+        yield from (folder for real, folder in found if real not in seen)
+        seen.update(real for real, _ in found)
+
+
+def _walk(top: Path) -> Iterator[tuple[str, Path]]:
+    visited = set()
+    for folder, subfolders, files in os.walk(top, followlinks=True):
+        real = os.path.realpath(folder)
+        subfolders[:] = [] if real in visited else sorted(name for name in subfolders if not name.startswith("."))
+        if RESULT in files and real not in visited:
+            yield real, Path(folder)
+        visited.add(real)
+
+
+def _read_run(folder: Path, problems: list[str]) -> Run:
+    result = read_result(folder)
+    try:
+        settings = dict(_flatten(result["config"]))
+        scores = {split: _numbers(result["metrics"].get(split) or {}) for split in SPLITS}
+        _check_kinds(result, settings)
+    except MALFORMED as error:
+        raise BadInput(f"{folder / RESULT} is damaged: some of its values are not what a run writes.") from error
+    return Run(folder, result, settings, scores, _read_evaluation(folder / EVALUATION, problems), problems)
+
+
+def _check_kinds(result: Result, settings: dict[str, Any]) -> None:
+    stack = result["config"].get("reg") or {}
+    kinds: list[tuple[Any, Any]] = [
+        (settings["seed"], int),
+        (settings.get("dataset.fold") or 0, int),
+        (result["metric"], str),
+        (result["seconds"], int | float),
+        (result["selected_epoch"], int | None),
+        (result["environment"], dict),
+        (result["data"], dict),
+        (result.get("idle", []), list),
+        *((node, dict) for node in stack.values()),
+        *((override, str) for override in result["overrides"]),
+    ]
+    if result["status"] not in get_args(Status) or not all(isinstance(value, kind) for value, kind in kinds):
+        raise TypeError
+
+
+def _flatten(node: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in node.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield (prefix[:-1] if key == "choice" else prefix + key), _hashable(value)
+
+
+def _hashable(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(map(_hashable, value))
+    return json.dumps(value, sort_keys=True) if isinstance(value, dict) else value
+
+
+def _numbers(values: dict[str, Any]) -> dict[str, float]:
+    return {name: value for name, value in values.items() if isinstance(value, int | float) and math.isfinite(value)}
+
+
+def _read_evaluation(path: Path, problems: list[str]) -> dict[str, float]:
+    try:
+        saved = json.loads(path.read_bytes())
+        if saved["format"] <= FORMAT:
+            return _numbers(dict(_evaluation_columns(saved)))
+        problems.append(f"{path} has format {saved['format']}, and this regbench reads up to {FORMAT}. Upgrade it.")
+    except FileNotFoundError:
+        pass
+    except (OSError, *MALFORMED):
+        problems.append(f"{path} is damaged. Delete it and run `regbench eval` again.")
+    return {}
+
+
+def _evaluation_columns(saved: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Each title ends with its metric, which sets the unit."""
+    for metric in ("top5_accuracy", "macro_f1", "auc"):
+        yield metric, saved.get("clean", {}).get(metric)
+    for metric in ("temperature", "loss", "ece"):
+        yield f"calibrated {metric}", saved.get("calibrated", {}).get(metric)
+    for attack in saved.get("attacks", []):
+        steps = f"-{attack['steps']}" if attack["method"] == "pgd" else ""
+        restarts = f"×{attack['restarts']}" if attack.get("restarts", 1) > 1 else ""
+        for metric in ("accuracy", "rmse"):
+            name = f"{attack['method']}{steps}{restarts} {attack['norm']} eps={attack['eps']:.4g}"
+            yield f"{name} {metric}", attack.get(metric)
+    for metric in ("accuracy", "rmse"):
+        yield f"corrupted {metric}", saved.get("corruptions", {}).get(metric)

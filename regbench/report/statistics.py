@@ -1,0 +1,67 @@
+"""Intervals, tests and the allowance for many comparisons."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+LEVEL = 0.05
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    n: int
+    std: float | None = None
+    ci95: float | None = None  # the half-width
+    p: float | None = None  # of a difference, against there being none
+
+
+def over_seeds(values: Sequence[float]) -> Estimate | None:
+    """The mean with Student's interval."""
+    n = len(values)
+    if n < 2:
+        return Estimate(values[0], 1) if n else None
+    mean = math.fsum(values) / n
+    std = math.sqrt(math.fsum((value - mean) * (value - mean) for value in values) / (n - 1))
+    return Estimate(mean, n, std, _half_width(std * std / n, n - 1))
+
+
+def over_seeds_and_examples(differences: Sequence[float], shares: np.ndarray) -> Estimate:
+    """The mean of two or more seeds' paired differences, all measured on one finite sample of examples.
+
+    `shares[seed, example]` is the example's part in that seed's sampling error. What the seeds have in common there
+    is luck that more seeds do not average out. This is the two-way random-effects model of Obuchowski and Rockette,
+    with Satterthwaite's degrees of freedom.
+    """
+    seeds, examples = shares.shape
+    mean, std = float(np.mean(differences)), float(np.std(differences, ddof=1))
+    covariance = shares @ shares.T * examples / max(examples - 1, 1)
+    common = float(covariance.sum() - covariance.trace()) / (seeds * (seeds - 1))
+    # Seeds that get different examples wrong cannot truly agree more closely than that allows.
+    from_seeds = max(std**2, float(covariance.trace()) / seeds - common) / seeds
+    from_examples = max(common, 0.0)
+    total = from_seeds + from_examples
+    spread = from_seeds**2 / (seeds - 1) + from_examples**2 / max(examples - 1, 1)
+    # The approximation is loose with few seeds, so it may never claim more than the t test over seeds alone.
+    tests = [(total, total**2 / spread if spread else 1.0), (std**2 / seeds, seeds - 1.0)]
+    half_width = max(_half_width(variance, freedom) for variance, freedom in tests)
+    return Estimate(mean, seeds, std, half_width, max(_p(mean, variance, freedom) for variance, freedom in tests))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Each p raised so that the chance of any false finding among them all is at most the level."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1).tolist()
+
+
+def _half_width(variance: float, freedom: float) -> float:
+    return float(stdtrit(freedom, 1 - LEVEL / 2)) * math.sqrt(variance)
+
+
+def _p(mean: float, variance: float, freedom: float) -> float:
+    return float(2 * stdtr(freedom, -abs(mean) / math.sqrt(variance))) if variance else float(mean == 0)

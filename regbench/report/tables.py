@@ -1,0 +1,152 @@
+"""The report's columns as text, for every format that people read."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from regbench.report.groups import Group
+from regbench.report.labels import plain
+from regbench.report.runs import Run
+from regbench.report.statistics import Estimate
+from regbench.report.study import Section, Study
+from regbench.report.verdicts import Comparison
+
+SHARES = ("accuracy", "ece", "f1", "auc", "sparsity")  # shown in percent
+NAMES = {"ece": "ECE", "rmse": "RMSE", "r2": "R²", "auc": "AUC", "macro_f1": "macro-F1", "top5_accuracy": "top-5"}
+VERDICT = "verdict"
+
+
+@dataclass
+class Column:
+    title: str
+    cells: list[str]
+    values: list[float | None] | None = None  # what a column of numbers sorts by
+
+
+@dataclass
+class Table:
+    title: str
+    labels: Column
+    blocks: list[list[Column]]  # a narrow terminal keeps each block's columns together
+
+    def __post_init__(self) -> None:
+        filled = ([column for column in block if any(column.cells)] for block in self.blocks)
+        self.blocks = [block for block in filled if block]
+
+    @property
+    def columns(self) -> list[Column]:
+        return [self.labels, *(column for block in self.blocks for column in block)]
+
+    @property
+    def rows(self) -> list[tuple[str, ...]]:
+        return list(zip(*(column.cells for column in self.columns), strict=True))
+
+
+def metric_name(metric: str) -> str:
+    return " ".join(NAMES.get(word, word.replace("_", " ")) for word in plain(metric).split())
+
+
+def scale_of(metric: str) -> int:
+    return 100 if metric.endswith(SHARES) else 1
+
+
+def with_unit(metric: str) -> str:
+    return metric_name(metric) + (" (%)" if scale_of(metric) > 1 else "")
+
+
+def section_table(found: Study, section: Section, detailed: bool = False) -> Table:
+    """`detailed` adds the test split's loss and calibration, where there is room."""
+    groups, metric = section.groups, section.metric
+    comparisons = [found.comparisons.get(group) for group in groups]
+    versus = difference_columns(comparisons, metric)
+    versus[-1].cells = [
+        "baseline" if found.is_baseline(group) else cell for group, cell in zip(groups, versus[-1].cells, strict=True)
+    ]
+    splits = ["dev" if any(group.score("dev") for group in groups) else "test"]
+    others = [
+        numbers(f"{split} {metric_name(other)}", [group.score(split, other) for group in groups], other)
+        for other in ("loss", "ece", "r2", "robust_accuracy")
+        for split in (("dev", "test") if detailed else splits)
+        if other != metric
+    ]
+    gap = numbers("gap", [_mean_only(group.estimate(lambda run: run.gap(metric))) for group in groups], metric)
+    evaluated = dict.fromkeys(title for group in groups for run in group.runs for title in run.evaluation)
+    return Table(
+        f"{section.data}: {with_unit(metric)}, best on dev first",
+        Column("group", [group.label for group in groups]),
+        [
+            score_columns(groups, metric),
+            versus,
+            [*others, gap, _times(groups)],
+            *([_evaluation_column(groups, title)] for title in evaluated),
+        ],
+    )
+
+
+def score_columns(groups: Sequence[Group], metric: str) -> list[Column]:
+    counts = [f"{len(g.runs)}/{len(g.attempts)}" if g.runs != g.attempts else str(len(g.runs)) for g in groups]
+    scores = alike({split: [group.score(split) for group in groups] for split in ("dev", "test")}, metric)
+    return [Column("n", counts, [len(group.runs) for group in groups]), *scores]
+
+
+def difference_columns(comparisons: Sequence[Comparison | None], metric: str) -> list[Column]:
+    gains = {f"Δ {split}": [each and each.difference(split) for each in comparisons] for split in ("dev", "test")}
+    return [*alike(gains, metric, sign="+"), Column(VERDICT, [each.words if each else "" for each in comparisons])]
+
+
+def alike(estimates: dict[str, list[Estimate | None]], metric: str, sign: str = "") -> list[Column]:
+    """Columns that share their number of decimals."""
+    show = formatter([each for column in estimates.values() for each in column if each], metric, sign)
+    return [
+        Column(title, [show(each) if each else "" for each in column], [each and each.mean for each in column])
+        for title, column in estimates.items()
+    ]
+
+
+def numbers(title: str, estimates: list[Estimate | None], metric: str) -> Column:
+    return alike({title: estimates}, metric)[0]
+
+
+def formatter(estimates: Sequence[Estimate], metric: str, sign: str = "") -> Callable[[Estimate], str]:
+    """Shows three significant digits of a typical value, and one more where the intervals would round to nothing."""
+    scale = scale_of(metric)
+    typical = median([max(abs(each.mean), each.ci95 or 0) for each in estimates] or [0])
+    decimals = 1 if scale > 1 else max(0, (1 if sign else 2) - math.floor(math.log10(typical or 1)))
+    if (widths := [each.ci95 * scale for each in estimates if each.ci95]) and median(widths) < 2 * 10**-decimals:
+        decimals += 1
+
+    def number(value: float, sign: str = "") -> str:
+        plain_digits = decimals <= 6 and abs(value) < max(1e4, 100 * typical)
+        return f"{value:{sign}z.{decimals}f}" if plain_digits else f"{value:{sign}.1e}"
+
+    return lambda each: number(each.mean * scale, sign) + ("" if each.ci95 is None else f"±{number(each.ci95 * scale)}")
+
+
+def _mean_only(estimate: Estimate | None) -> Estimate | None:
+    return estimate and Estimate(estimate.mean, estimate.n)
+
+
+def _times(groups: Sequence[Group]) -> Column:
+    seconds = [time and time.mean for time in (group.estimate(seconds_of) for group in groups)]
+    return Column("time", ["" if each is None else _duration(each) for each in seconds], seconds)
+
+
+def seconds_of(run: Run) -> float:
+    return run.result["seconds"]
+
+
+def _duration(seconds: float) -> str:
+    amount, unit = (seconds, "s") if seconds < 120 else (seconds / 60, "m") if seconds < 7200 else (seconds / 3600, "h")
+    return f"{amount:.{1 if amount < 9.95 else 0}f}{unit}"
+
+
+def _evaluation_column(groups: Sequence[Group], title: str) -> Column:
+    """A cell says how many runs it rests on, where only some were evaluated."""
+    estimates = [group.estimate(lambda run: run.evaluation.get(title)) for group in groups]
+    column = numbers(metric_name(title.removesuffix(" accuracy")), estimates, title)
+    column.cells = [
+        f"{cell} (n={estimate.n})" if estimate and estimate.n < len(group.runs) else cell
+        for cell, estimate, group in zip(column.cells, estimates, groups, strict=True)
+    ]
+    return column
