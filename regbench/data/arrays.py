@@ -15,7 +15,7 @@ from regbench.data.examples import Examples, Inputs, fingerprints, given_splits
 from regbench.data.memo import remembered
 from regbench.data.paths import existing
 from regbench.data.source import Source
-from regbench.data.targets import make_targets
+from regbench.data.targets import describe, make_targets
 from regbench.errors import BadInput, suggest
 
 SUFFIXES = {"train": ("_train", ""), "dev": ("_dev", "_val", "_valid", "_validation"), "test": ("_test",)}
@@ -80,19 +80,31 @@ class ArrayFile:
         return next((suffix for suffix in SUFFIXES[split] if f"x{suffix}" in self.names), None)
 
     def inputs(self, suffix: str) -> np.ndarray:
-        x, where = self[f"x{suffix}"], f"x{suffix} in {self.path}"
-        if x.dtype.kind not in "biuf" or x.ndim > 4:
-            raise BadInput(f"{where} is {x.dtype} of shape {x.shape}: it must be numbers, as rows or as images.")
-        return _finite(x, where)
+        return _as_inputs(self[f"x{suffix}"], f"x{suffix} in {self.path}")
 
     def labels(self, suffix: str, count: int) -> np.ndarray:
         y, where = self[f"y{suffix}"], f"y{suffix} in {self.path}"
         if len(y) != count or y.ndim > 2 or y.dtype.kind not in "biufUS":
             raise BadInput(
-                f"{where} is {y.dtype} of shape {y.shape}: it must be a label or numbers for each of {count:,} examples."
+                f"{where} is {y.dtype} of shape {y.shape}: it must have a label or numbers for {count:,} examples."
             )
         y = np.char.decode(y, errors="replace") if y.dtype.kind == "S" else _finite(y, where)
         return y[:, 0] if y.shape[1:] == (1,) else y
+
+
+def read_npy(path: Path) -> np.ndarray:
+    try:
+        return _as_inputs(npy.open_memmap(path, "r"), str(path))
+    except BadInput:
+        raise
+    except (OSError, ValueError, EOFError) as error:
+        raise BadInput(f"{path} is not an array of numbers as numpy.save writes one: {error}") from error
+
+
+def _as_inputs(x: np.ndarray, where: str) -> np.ndarray:
+    if x.dtype.kind not in "biuf" or not 1 <= x.ndim <= 4 or not x.size:
+        raise BadInput(f"{where} is {x.dtype} of shape {x.shape}: it must be numbers, as rows or as images.")
+    return _finite(x, where)
 
 
 def _finite(array: np.ndarray, where: str) -> np.ndarray:
@@ -161,9 +173,11 @@ def _read(path: Path, task: str, group: str | None, channels: str) -> Examples:
     y = np.concatenate(ys)
     if task != "regression" and is_one_hot(y):
         y, task = y.argmax(axis=1), "classification"
+    targets = make_targets(y, task, f"y in {path}", any_numbering=True)
     return Examples(
         inputs=Inputs(store, preparation, pixels=bool(scale)),
-        targets=make_targets(y, task, f"y in {path}", any_numbering=True),
+        targets=targets,
+        notes=(describe(targets, "y", guessed=task == "auto" and y.dtype.kind == "f"),),
         fingerprints=fingerprints(store),
         given=given_splits(**counts),
         groups=_groups(file, group, counts["train"], len(store)) if group else None,

@@ -29,7 +29,7 @@ def _examples(images: np.ndarray, labels: np.ndarray, classes: tuple[str, ...], 
     if len(images) != len(labels) or labels.min() < 0 or labels.max() >= len(classes):
         raise ValueError("the labels do not fit the images")
     return Examples(
-        inputs=Inputs(images, {"source": "images", "resize": "fit"}, pixels=True),
+        inputs=Inputs(images, {"source": "images", "resize": "crop"}, pixels=True),
         targets=Targets(labels.astype(np.int64), classes),
         fingerprints=fingerprints(images),
         given=given_splits(len(images) - test, test=test),

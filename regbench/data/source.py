@@ -21,6 +21,7 @@ from regbench.errors import BadInput
 from regbench.settings import Share
 
 LOPSIDED = 3  # the commonest class has more than this many times the examples of the rarest
+LEAST_CATEGORY_STD = 0.1  # or standardizing would make a rare category an input of hundreds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +96,8 @@ class Source(Splitter, ABC):
 
     def _schema(self, inputs: Inputs, targets: Targets, train: np.ndarray) -> Schema:
         mean, std = moments(inputs.store, train)
+        categorical = set(inputs.categorical)
+        std = tuple(max(one, LEAST_CATEGORY_STD) if at in categorical else one for at, one in enumerate(std))
         outputs = 0 if targets.classes else targets.values.shape[1]
         plain = (0.0,) * outputs, (1.0,) * outputs
         target_mean, target_std = moments(targets.values, train) if outputs and self.standardize else plain

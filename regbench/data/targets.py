@@ -7,6 +7,7 @@ from regbench.errors import BadInput
 
 MOST_NUMBERED_CLASSES = 20  # whole numbers with more values than this are measurements, in a table
 MOST_CLASSES = 100_000
+MOST_SHOWN = 10
 EXAMPLES_PER_CLASS = 5  # on average; with fewer, whole numbers are measurements
 
 
@@ -23,27 +24,40 @@ def make_targets(values: np.ndarray, task: str, where: str, *, any_numbering: bo
     With `any_numbering`, whole numbers without gaps are classes however many there are, as in an array of labels."""
     numeric = values.dtype.kind in "iuf"
     if values.ndim == 2:
-        if task == "classification" or not numeric:
-            raise BadInput(f"{where} has {values.shape[1]} values for each example; classification needs one label.")
+        if task == "classification" or values.dtype.kind == "U":
+            raise BadInput(f"There are {values.shape[1]} values for each example in {where}, and a label is one.")
         return Targets(values.astype(np.float32))
-    labels, numbers, counts = np.unique(values, return_inverse=True, return_counts=True)
-    if len(labels) == 1:
-        raise BadInput(f"{where} has one value only, {label_text(labels.tolist()[0])!r}: there is nothing to learn.")
-    if task == "regression" and values.dtype.kind not in "iufb":
+    labels, numbers = np.unique(values, return_inverse=True)
+    if task == "regression" and values.dtype.kind == "U":
         raise BadInput(f"dataset.task=regression needs numbers, but {where} holds {label_text(labels[0])!r}.")
-    if task == "regression" or (task == "auto" and numeric and not _number_classes(labels, len(values), any_numbering)):
+    amounts = task == "auto" and numeric and not _number_classes(labels, len(values), any_numbering)
+    if len(labels) > 1 and (task == "regression" or amounts):
         return Targets(values.astype(np.float32)[:, None])
-    classes = tuple(map(label_text, labels.tolist()))
+    remedy = ", or set dataset.task=regression if the values are amounts" if numeric else ""
+    return class_targets(tuple(map(label_text, labels.tolist())), numbers, where, remedy)
+
+
+def class_targets(classes: tuple[str, ...], numbers: np.ndarray, where: str, remedy: str = "") -> Targets:
+    if len(classes) == 1:
+        raise BadInput(f"There is one class only, {classes[0]!r}, in {where}: at least two are needed.")
     if len(classes) > MOST_CLASSES:
-        raise BadInput(f"{where} has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}.")
-    if lonely := [classes[index] for index in np.flatnonzero(counts == 1)]:
+        raise BadInput(f"There are {len(classes):,} classes in {where}, and the limit is {MOST_CLASSES:,}.")
+    if lonely := [classes[index] for index in np.flatnonzero(np.bincount(numbers) == 1)]:
         others = f" (as have {len(lonely) - 1:,} more classes)" if lonely[1:] else ""
-        remedy = ", or set dataset.task=regression if the values are amounts" if numeric else ""
         raise BadInput(
             f"The class {lonely[0]!r} of {where} has one example only{others}, so it cannot be both learned and "
             f"scored. Add examples, merge it with another class or remove it{remedy}."
         )
     return Targets(numbers.astype(np.int64), classes)
+
+
+def describe(targets: Targets, name: str, guessed: bool = False) -> str:
+    """A note for the user. `guessed` says that the target is numbers, which could have meant the other task."""
+    if not targets.classes:
+        return f"Target {name}: regression."
+    shown = ", ".join(targets.classes[:MOST_SHOWN]) + (", …" if targets.classes[MOST_SHOWN:] else "")
+    other = " For amounts, set dataset.task=regression." if guessed and targets.classes[2:] else ""
+    return f"Target {name}: classification, {len(targets.classes):,} classes ({shown}).{other}"
 
 
 def _number_classes(labels: np.ndarray, examples: int, any_numbering: bool) -> bool:

@@ -1,0 +1,153 @@
+"""New examples, prepared as a run prepared its own. Nothing is fitted to them."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from regbench.data import arrays
+from regbench.data.images import decoding, listing
+from regbench.data.paths import existing
+from regbench.data.schema import Schema
+from regbench.data.source import as_tensor
+from regbench.data.targets import label_text
+from regbench.errors import BadInput, suggest
+
+
+class NewExamples(NamedTuple):
+    inputs: Tensor  # as a store: bytes or float32, perhaps mapped from disk. Give `as_raw` a batch at a time.
+    names: Sequence[str | int]  # each example's file, identifier, or row from 1
+    named_by: str  # which of those: "file", "row" or a column's name
+    targets: Tensor | None  # as `Split.targets`; None unless they were asked for and are there
+
+
+def read_new(schema: Schema, path: str | Path, targets: bool = False) -> NewExamples:
+    """`path` is a table, an npz or npy file, an image or a folder of images."""
+    path = existing("", path)
+    suffix = path.suffix.lower()
+    if suffix in (".npz", ".npy"):
+        return _read_arrays(schema, path, targets)
+    if suffix in listing.EXTENSIONS or (path.is_dir() and schema.kind == "images"):
+        return _read_images(schema, path, targets)
+    if schema.kind == "images":
+        raise BadInput(f"{path} will not do: this model takes an image, a folder of images or an npz file.")
+    if path.is_dir() and suffix != ".parquet":
+        raise BadInput(f"{path} is a folder, and this model takes a table or an npz file.")
+    from regbench.data.tables import new
+
+    table = new.read(schema, path)
+    names, named_by = new.names(schema, table)
+    truth = new.targets(schema, table) if targets else None
+    return NewExamples(as_tensor(new.inputs(schema, table)), names, named_by, _tensor(truth))
+
+
+def from_frame(schema: Schema, frame: Any) -> Tensor:
+    """The stored inputs for the rows of a pandas DataFrame."""
+    if schema.kind == "images":
+        raise BadInput("This model takes images, not a DataFrame.")
+    from regbench.data.tables import files, new
+
+    return as_tensor(new.inputs(schema, files.from_frame(frame, new.reading(schema))))
+
+
+def from_images(schema: Schema, images: Sequence[Any]) -> Tensor:
+    """The stored inputs for PIL images."""
+    how = _image_preparation(schema, "A PIL image")
+    store = np.empty((len(images), *schema.shape), np.uint8)
+    for place, image in enumerate(images):
+        unread = (
+            getattr(image, "tile", None) and image.filename and not image.tell()
+        )  # then it gets a file's very bytes
+        store[place] = decoding.decode(image.filename, *how) if unread else decoding.to_array(image, *how)
+    return as_tensor(store)
+
+
+def _tensor(values: np.ndarray | None) -> Tensor | None:
+    return None if values is None else torch.from_numpy(values)
+
+
+def _image_preparation(schema: Schema, what: str) -> tuple[tuple[int, ...], str]:
+    if not schema.pixels or schema.shape[0] not in (1, 3):
+        takes = (
+            "a table or an npz file" if schema.kind == "rows" else "arrays like those it was trained on, in an npz file"
+        )
+        raise BadInput(f"{what} will not do: this model takes {takes}.")
+    return schema.shape, schema.preparation.get("resize", "crop")
+
+
+def _read_images(schema: Schema, path: Path, targets: bool) -> NewExamples:
+    how, labels = _image_preparation(schema, str(path)), None
+    if not path.is_dir():
+        files, names = [str(path)], [listing.readable(path.name)]
+    else:
+        tree = listing.scan(path)
+        if not (files := tree.all_images()):
+            raise BadInput(listing.no_images(tree))
+        if targets and schema.classes and len(files) > len(tree.images):
+            splits = listing.split_folders(tree)
+            if list(splits) != ["train"]:
+                raise BadInput(f"{path} holds several splits. Give one, such as {list(splits.values())[-1].path}.")
+            files, labels = listing.labelled(splits["train"], schema.classes)
+        names = [listing.readable(os.path.relpath(file, path)) for file in files]
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:  # the mapping outlives the file's name
+        decoding.decode_into(Path(scratch, "images.npy"), files, *how)
+        store = np.load(Path(scratch, "images.npy"), mmap_mode="r")
+    return NewExamples(as_tensor(store), names, "file", None if labels is None else torch.tensor(labels))
+
+
+def _read_arrays(schema: Schema, path: Path, targets: bool) -> NewExamples:
+    """Of a file with splits, test is taken."""
+    y = None
+    if path.suffix.lower() == ".npy":
+        x = arrays.read_npy(path)
+    else:
+        file = arrays.ArrayFile(path)
+        suffix = next((found for split in ("test", "dev", "train") if (found := file.suffix(split)) is not None), "")
+        x = file.inputs(suffix)
+        y = file.labels(suffix, len(x)) if targets and f"y{suffix}" in file.names else None
+    store = arrays.as_store(x, _array_preparation(schema, x, path))
+    if store.shape[1:] != tuple(schema.shape):
+        raise BadInput(
+            f"The examples in {path} have the shape {x.shape[1:]}, and this model takes {tuple(schema.shape)}."
+        )
+    truth = None if y is None else _array_targets(schema, y, path)
+    return NewExamples(as_tensor(store), range(1, len(x) + 1), "row", _tensor(truth))
+
+
+def _array_preparation(schema: Schema, x: np.ndarray, path: Path) -> dict[str, Any]:
+    """The run's own, but for what this array shows to be otherwise: floats where it had bytes, say."""
+    preparation = dict(schema.preparation)
+    fits = {"first": x.shape[1:], "last": (x.shape[-1], *x.shape[1:-1])}
+    if len(orders := [order for order, shape in fits.items() if shape == tuple(schema.shape)]) == 1:
+        preparation["channels"] = orders[0]
+    if schema.pixels and x.ndim > 2:
+        if (scale := arrays.pixel_scale(x)) is None:
+            raise BadInput(f"{path} runs from {x.min():g} to {x.max():g}; this model takes pixels, 0 to 1 or 0 to 255.")
+        own = preparation.get("divide_by", 255)
+        preparation["divide_by"] = scale if x.dtype.kind in "fb" else max(scale, min(own, np.iinfo(x.dtype).max))
+    return preparation
+
+
+def _array_targets(schema: Schema, y: np.ndarray, path: Path) -> np.ndarray:
+    if schema.classes and arrays.is_one_hot(y):
+        y = y.argmax(axis=1)
+    outputs = 1 if schema.classes else schema.outputs
+    if y[0].size != outputs or (not schema.classes and y.dtype.kind == "U"):
+        raise BadInput(f"y in {path} is {y.dtype} of shape {y.shape}, which does not fit this {schema.task}.")
+    if not schema.classes:
+        return y.reshape(len(y), -1).astype(np.float32)
+    labels, codes = np.unique(y, return_inverse=True)
+    numbers = {name: number for number, name in enumerate(schema.classes)}
+    if not any(name.lstrip("-").isdigit() for name in numbers):  # then a number is a class's place
+        numbers |= {str(number): number for number in range(len(schema.classes))}
+    names = list(map(label_text, labels.tolist()))
+    for name in sorted(set(names) - numbers.keys()):
+        raise BadInput(
+            f"y in {path} holds {name!r}, which is not a class of this model. {suggest(name, schema.classes)}"
+        )
+    return np.array([numbers[name] for name in names])[codes]

@@ -1,0 +1,138 @@
+"""What each column is (numbers, dates, categories or an identifier), and its values as that kind."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from regbench.data.tables.cells import Table, Text, is_missing
+from regbench.data.tables.dates import DATE, read_dates
+from regbench.data.tables.numbers import FALSE, TRUE, parse, read_numbers
+from regbench.data.targets import label_text
+
+Kind = Literal["number", "date", "category"]
+FEW_VALUES = 20
+IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|idx|index|key|uuid|serial|row|rowid|rownames?)$|^id[\W_]|^(no|nr)\.?$|^#$|^unnamed|^__index)|[a-z]I[Dd]$"
+)
+TIME_NAME = re.compile(r"year|month|week|day|hour|time|\bage", re.IGNORECASE)
+PLAIN_NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?")
+
+
+@dataclass(frozen=True)
+class Categories:
+    """A column's cells as categories. Spellings that differ in case, spacing or a final full stop are one."""
+
+    keys: list[str]  # sorted; "" is a missing cell
+    codes: np.ndarray
+    spellings: list[str]  # the commonest for each key
+
+    @classmethod
+    def of(cls, values: list[str], codes: np.ndarray, case_sensitive: bool) -> Self:
+        folded = [category_key(value, case_sensitive) for value in values]
+        keys = sorted(set(folded))
+        places = {key: place for place, key in enumerate(keys)}
+        by_count = np.argsort(-np.bincount(codes, minlength=len(values)), kind="stable")[::-1]
+        spellings = {folded[at]: values[at] for at in by_count.tolist()}
+        tidy = [" ".join(unicodedata.normalize("NFC", spellings[key]).split()) for key in keys]
+        return cls(keys, np.array([places[key] for key in folded], np.int32)[codes], tidy)
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        keys = sorted({key for part in parts for key in part.keys})
+        places = {key: place for place, key in enumerate(keys)}
+        spellings = {key: word for part in parts[::-1] for key, word in zip(part.keys, part.spellings, strict=True)}
+        codes = [np.array([places[key] for key in part.keys], np.int32)[part.codes] for part in parts]
+        return cls(keys, np.concatenate(codes), [spellings[key] for key in keys])
+
+    def hashes(self) -> np.ndarray:
+        return np.array([xxh3_64_intdigest(key.encode()) for key in self.keys], np.uint64)[self.codes]
+
+
+Values = np.ndarray | Categories
+
+
+def category_key(value: str, case_sensitive: bool) -> str:
+    key = " ".join(unicodedata.normalize("NFKC", value).split())
+    key = key.removesuffix(".") or key
+    if PLAIN_NUMBER.fullmatch(key):
+        return label_text(float(key))
+    return key if case_sensitive else key.casefold()
+
+
+def read_categories(table: Table, column: str, case_sensitive: bool) -> Categories:
+    cells = table.columns[column]
+    if isinstance(cells, Text):
+        return Categories.of(cells.values.to_pylist(), cells.codes, case_sensitive)
+    numbers, codes = np.unique(cells, return_inverse=True)
+    return Categories.of(["" if np.isnan(one) else label_text(one) for one in numbers.tolist()], codes, case_sensitive)
+
+
+@dataclass(frozen=True)
+class Column:
+    """How to read one column, in the training file and in any other."""
+
+    name: str
+    kind: Kind
+    unit: str = ""  # of numbers, as in "$" or "kg"
+    dates: str = "auto"  # day_first or month_first, for dates that do not show which
+
+    def read(self, table: Table, found: str, case_sensitive: bool, remedy: str = "") -> tuple[Self, Values]:
+        """The values of the table's column `found`, and this column with what they showed of their unit or order."""
+        if self.kind == "category":
+            return self, read_categories(table, found, case_sensitive)
+        if self.kind == "date":
+            days, order = read_dates(table, found, self.dates, remedy)
+            return type(self)(self.name, "date", dates=order), days
+        numbers, unit = read_numbers(table, found, remedy)
+        if unit and self.unit and unit != self.unit:
+            raise table.fault(found, ~np.isnan(numbers), f"The model knows this column in {self.unit}: convert it.")
+        return type(self)(self.name, "number", unit=unit), numbers
+
+
+def kind_of(table: Table, column: str) -> Kind | Literal["empty", "identifier"]:
+    """Goes by the column alone, never by the target. Numbers or dates with a few faults still count as such, so that
+    reading them names the faults."""
+    cells = table.columns[column]
+    filled = len(cells) - np.count_nonzero(is_missing(cells))
+    if not filled:
+        return "empty"
+    if not isinstance(cells, Text):
+        return "identifier" if _numbers_identify(cells, column, table.has_header) else "number"
+    distinct = np.count_nonzero(cells.filled)
+    nearly_unique = 2 * distinct > filled and (distinct > FEW_VALUES or 2 < distinct == filled)
+    if 2 * cells.count(cells.matching(DATE)) >= filled:
+        return "date"
+    if nearly_unique and IDENTIFIER_NAME.search(column):
+        return "identifier"
+    parsed = parse(cells, table.decimal)
+    if not parsed.wrong.any():
+        identify = _numbers_identify(parsed.numbers[cells.codes], column, table.has_header) and not parsed.unit
+        return "identifier" if identify else "number"
+    share, kinds = cells.count(parsed.numeric) / filled, np.count_nonzero(parsed.numeric)
+    codes_like_tickets = nearly_unique and share < 0.9 and np.count_nonzero(parsed.wrong) > FEW_VALUES
+    names_like_1st = distinct <= FEW_VALUES and 2 * cells.count(parsed.wrong | bool(parsed.unit)) > filled
+    mostly_numbers = share >= 0.5 or (kinds > FEW_VALUES and 2 * kinds > distinct)
+    if mostly_numbers and not codes_like_tickets and not names_like_1st:
+        return "number"
+    return "identifier" if nearly_unique else "category"
+
+
+def is_boolean(table: Table, column: str) -> bool:
+    cells = table.columns[column]
+    return isinstance(cells, Text) and bool(cells.matching("|".join(TRUE + FALSE)).any())
+
+
+def _numbers_identify(numbers: np.ndarray, name: str, has_header: bool) -> bool:
+    """Whole numbers that count the rows off, or that are nearly unique under a name such as `id`."""
+    if len(numbers) < 3 or not (numbers[:100] % 1 == 0).all() or not (numbers % 1 == 0).all():
+        return False
+    named = bool(IDENTIFIER_NAME.search(name)) or (has_header and name == "column_1")
+    counting = np.ptp(numbers) + 1 == len(numbers) and not TIME_NAME.search(name)
+    if not (named or counting):
+        return False
+    distinct = len(np.unique(numbers))
+    return 2 * distinct > len(numbers) if named else distinct == len(numbers)

@@ -1,0 +1,57 @@
+"""Dates as people write them, as days since 1970."""
+
+import warnings
+
+import numpy as np
+
+from regbench.data.tables.cells import Table, Text, flags, is_among
+from regbench.data.tables.numbers import NO_NUMBER
+
+MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+TIME = r"([ t,]+\d{1,2}:\d\d.*)?"
+YEAR_LAST = rf"(\d{{1,2}}/\d{{1,2}}/(\d\d)?\d\d|\d{{1,2}}[.-]\d{{1,2}}[.-]\d{{4}}|\d\d\.\d\d\.\d\d){TIME}"
+YEAR_FIRST = rf"(\d{{4}}[/.-]\d{{1,2}}[/.-]\d{{1,2}}|(19|20)\d\d-(0\d|1[0-2])){TIME}"
+NAMED_MONTH = rf"(\d{{1,2}}[ -]{MONTH}[ ,-]+(\d\d)?\d\d|{MONTH} (\d{{1,2}},? )?\d{{4}}){TIME}"
+DATE = "|".join([YEAR_LAST, YEAR_FIRST, NAMED_MONTH])
+
+
+def read_dates(table: Table, column: str, order: str, remedy: str = "") -> tuple[np.ndarray, str]:
+    """The days, NaN where missing; and `day_first` or `month_first` if the column shows which, or else `order`."""
+    text = table.columns[column]
+    if not isinstance(text, Text):
+        if not np.isnan(text).all():
+            raise table.fault(column, ~np.isnan(text), "It is a column of dates: write them as 2024-01-31.")
+        return text, order
+    filled = ~flags(is_among(text.values, NO_NUMBER))
+    values, days = text.values.to_numpy(zero_copy_only=False), np.full(len(filled), np.nan)
+    year_last = text.matching(YEAR_LAST)
+    others = text.matching(DATE) & ~year_last
+    days[others] = _days(values[others], day_first=False)
+    if year_last.any():
+        parts = text.values.filter(year_last).to_pandas().str.extract(r"(\d+)\D(\d+)").astype(int).to_numpy()
+        shown = [name for name, most in zip(("day_first", "month_first"), parts.max(axis=0), strict=True) if most > 12]
+        if len(shown) == 1:
+            order = shown[0]
+        elif len(shown) == 2 or (order == "auto" and (parts[:, 0] != parts[:, 1]).any()):
+            doubtful = year_last.copy()
+            doubtful[year_last] = parts[:, 1] > 12 if shown else parts[:, 0] != parts[:, 1]
+            problem = "Other dates have the day first" if shown else "Set dataset.dates=day_first or month_first"
+            raise table.fault(
+                column, doubtful[text.codes], f"{problem}; dates written as 2024-01-31 need no such choice."
+            )
+        days[year_last] = _days(values[year_last], day_first=order == "day_first")
+    if (wrong := filled & np.isnan(days)).any():
+        raise table.fault(column, wrong[text.codes], f"It is a column of dates: mend or empty the cell{remedy}.")
+    return days[text.codes], order
+
+
+def _days(values: np.ndarray, day_first: bool) -> np.ndarray:
+    import pandas as pd
+
+    with warnings.catch_warnings(action="ignore"):  # pandas warns when it finds no one format
+        dates = pd.Series(pd.to_datetime(values, dayfirst=day_first, errors="coerce", utc=True))
+    days = ((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(float, copy=True)
+    if (left := np.isnan(days)).any():  # in other formats than the first, which pandas must then take one by one
+        dates = pd.Series(pd.to_datetime(values[left], format="mixed", dayfirst=day_first, errors="coerce", utc=True))
+        days[left] = (dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+    return days

@@ -1,0 +1,97 @@
+"""Where a table starts in a file's first rows, and what its columns are called."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from regbench.data.limits import MOST_COLUMNS
+from regbench.data.tables.cells import PADDING, Reading, Table, Text, flags, name_key
+from regbench.data.tables.numbers import WRITTEN, decimal_style
+from regbench.errors import BadInput
+
+TOP_ROWS = 200
+NUMBER = re.compile("|".join(WRITTEN.values()), re.IGNORECASE)
+
+
+class Layout(NamedTuple):
+    names: list[str]
+    first: int  # the first row of data
+    has_header: bool
+    decimal: str | None
+    notes: tuple[str, ...]
+
+
+def find_layout(top: list[list[str]], reading: Reading, file: str) -> Layout:
+    rows = [[cell.strip(PADDING + '"') for cell in row] for row in top]
+    filled = [sum(map(bool, row)) for row in rows]
+    if not any(filled):
+        raise BadInput(f"{file} is empty.")
+    start, has_header = _named_row(rows, reading.expected), True
+    if start is None or reading.header is False:
+        width = Counter(len(row) for row, count in zip(rows, filled, strict=True) if count).most_common(1)[0][0]
+        usual = np.median([count for row, count in zip(rows, filled, strict=True) if count and len(row) == width])
+        start = next(at for at, row in enumerate(rows) if len(row) == width and 2 * filled[at] > usual)
+        has_header = _is_header(rows[start], rows[start + 1 :]) if reading.header == "auto" else reading.header
+    if len(rows[start]) > MOST_COLUMNS:
+        raise BadInput(f"{file} has {len(rows[start]):,} columns, and the limit is {MOST_COLUMNS:,}.")
+    names = column_names(rows[start] if has_header else [""] * len(rows[start]), file)
+    first = start + has_header
+    shown = decimal_style({cell for row in rows[first:] for cell in row})
+    above = sum(map(bool, filled[:start]))
+    notes = (f"Lines above the table in {file}, left out: {above}.",) if above else ()
+    if not has_header:
+        notes += (f"{file} has no header, so its columns are column_1 to column_{len(names)}.",)
+    return Layout(names, first, has_header, shown if reading.decimal == "auto" else reading.decimal, notes)
+
+
+def _named_row(rows: list[list[str]], expected: Sequence[str]) -> int | None:
+    """The first of the rows that hold the most expected names. A title may hold one too, but it is a short row."""
+    wanted = {name_key(name) for name in expected if not NUMBER.fullmatch(name)} - {"first", "last", ""}
+    scores = [(len(wanted.intersection(map(name_key, row))), sum(map(bool, row))) for row in rows[:30]]
+    best = max(range(len(scores)), key=scores.__getitem__)
+    return best if scores[best][0] else None
+
+
+def _is_header(row: list[str], below: list[list[str]]) -> bool:
+    """Names are not numbers, and do not come again in their columns."""
+    numbers = [cell for cell in row if NUMBER.fullmatch(cell)]
+    if numbers[1:] and numbers == [str(number) for number in range(len(numbers))] and row not in below:
+        return len(numbers) > 2 or len(numbers) < len(row)  # as pandas names the columns of an array
+    again = (cell and cell == other for later in below if later != row for cell, other in zip(row, later, strict=False))
+    return not numbers and not any(again)
+
+
+def column_names(cells: Sequence[str], file: str) -> list[str]:
+    tidy = (" ".join(unicodedata.normalize("NFC", cell).strip(PADDING).split()) for cell in cells)
+    names = [name or f"column_{number}" for number, name in enumerate(tidy, 1)]
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise BadInput(f"{file} has {count} columns named {name!r}. Give each a name of its own.")
+    return names
+
+
+def filled_rows(columns: Sequence[pa.Array]) -> np.ndarray:
+    """Which rows hold anything at all. The first column settles nearly all of them."""
+    filled = np.zeros(len(columns[0]), bool)
+    for cells in columns:
+        filled |= flags(pc.not_equal(pc.utf8_trim(cells, PADDING), ""))
+        if filled.all():
+            break
+    return filled
+
+
+def without_total(table: Table) -> Table:
+    """Leaves out a last row of sums, as a spreadsheet adds."""
+    for cells in table.columns.values():
+        if isinstance(cells, Text) and len(table) > 1:
+            word = cells.values[cells.codes[-1]].as_py()
+            total = re.fullmatch(r"(grand )?totals?:?|sum:?", word, re.IGNORECASE)
+            if total and np.count_nonzero(cells.codes == cells.codes[-1]) == 1:
+                return table.subset(np.arange(len(table) - 1), f"The last row of {table.name}, {word!r}, is left out.")
+    return table
