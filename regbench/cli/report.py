@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-
+from regbench.cli.arguments import Parser
+from regbench.cli.terminal import err, out
 from regbench.errors import BadInput
 from regbench.files import to_json
 from regbench.report import notes, records, text
@@ -15,13 +15,19 @@ from regbench.report.ablation import Ablation, ablate
 from regbench.report.labels import plain
 from regbench.report.study import Study, gather, study
 from regbench.report.tables import section_table
+from regbench.runs.folder import OUTPUTS
+
+EXAMPLES = """examples:
+  regbench report outputs
+  regbench report outputs/SWEEP --html report.html
+  regbench report outputs/SWEEP --metric loss --baseline norm=batch --format markdown"""
 
 MOST_TROUBLES_SHOWN = 10
 FOR_PROGRAMS = ("csv", "json")
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser("regbench report", description=__doc__)
+    parser = Parser("report", __doc__, EXAMPLES)
     add = parser.add_argument
     add("paths", nargs="*", type=Path, metavar="PATH", help="a run, a sweep or any folder above them (outputs)")
     add("--metric", help="rank and judge by this metric in place of the runs' own, such as loss")
@@ -29,9 +35,9 @@ def main(arguments: list[str]) -> int:
     compared.add_argument("--baseline", help="compare with this: a label, a stack, key=value or a run's folder")
     compared.add_argument("--ablation", action="store_true", help="lay the runs out as `regbench ablate` does")
     add_output_options(parser)
-    options = parser.parse_intermixed_args(arguments)
+    options = parser.parse(arguments)
     check_output_options(options)
-    paths = [path.expanduser() for path in options.paths] or [Path("outputs")]
+    paths = [path.expanduser() for path in options.paths] or [OUTPUTS]
     if options.ablation:
         found = gather(paths, options.metric)
         publish(found, options, ablate(found))
@@ -40,7 +46,7 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def add_output_options(parser: argparse.ArgumentParser) -> None:
+def add_output_options(parser: Parser) -> None:
     add = parser.add_argument
     add("--format", choices=("table", "markdown", *FOR_PROGRAMS, "latex"), default="table", help="what to print")
     add("--html", type=Path, metavar="FILE", help="also write one page that opens offline")
@@ -75,7 +81,7 @@ def publish(found: Study, options: argparse.Namespace, ablation: Ablation | None
             written.append(f"Saved {notes.counted(len(saved), 'figure')} in {options.figures}")
     print_study(found, options.format, ablation)
     for line in written:
-        print(plain(line), file=sys.stderr)
+        err.print(plain(line))
 
 
 def print_table(paths: Sequence[Path]) -> Study:
@@ -94,10 +100,9 @@ def print_study(found: Study, form: str = "table", ablation: Ablation | None = N
         legend = ablation.legend() if ablation else notes.legend(found)
         document = text.Document(tables, legend, notes.tally(found), notes.unfinished(found, MOST_TROUBLES_SHOWN))
         if form == "table":
-            console = Console()
-            console.print(text.terminal(document, console.width), soft_wrap=True)
+            out.print(text.terminal(document, out.width))
         else:
             print(text.markdown(document) if form == "markdown" else text.latex(document))
     sys.stdout.flush()
     for problem in notes.unreadable(found, MOST_TROUBLES_SHOWN):
-        print(problem, file=sys.stderr)
+        err.print(problem, style="yellow")

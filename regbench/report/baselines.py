@@ -25,7 +25,7 @@ def default_baselines(groups: Sequence[Group]) -> dict[Group, Group]:
 
 
 def named_baselines(groups: Sequence[Group], name: str) -> dict[Group, Group]:
-    """`name` is a label, a stack, some `key=value`s or a run's folder. A group takes the match that is nearest to it."""
+    """`name` is a label, a stack, some `key=value`s or a run's folder. Each group takes the nearest match."""
     matches = (
         [group for group in groups if group.label == name]
         or [group for group in groups if name.strip() and all(_has(group, word) for word in name.split())]

@@ -31,6 +31,8 @@ def _sweep(runs: Sequence[Run]) -> str | None:
     for overrides in typed:
         for key, value in overrides.items():
             choices[key][value] = None
+    if "hydra.mode" in choices and len(runs) > 1:
+        return None  # an experiment's runs: with -m it would add its own sweep
     keys_by_stack = {stack: [key for key in choices if _applies(key, stack)] for stack in choices[STACK]}
     size = sum(math.prod(len(choices[key]) for key in keys if key != STACK) for keys in keys_by_stack.values())
     complete = all(overrides.keys() == set(keys_by_stack[overrides[STACK]]) for overrides in typed)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from regbench.evaluation.metrics import calibration_bins
+from regbench.evaluation.metrics import reliability
 from regbench.report.charts import COLOURS, INK, MUTED, Chart, add_legend, panels, shortened
 from regbench.report.differences import SCORED
 from regbench.report.groups import Group
@@ -22,6 +22,7 @@ BEST_DIFFERENCES, WORST_DIFFERENCES = 24, 6
 MOST_CURVES = 8
 MOST_DIAGRAMS = 4
 FEWEST_IN_A_BIN = 5  # for each run; emptier bins are only noise
+RELIABILITY_FIELDS = ("confidence", "prediction", "target")
 OTHER_CURVES = ("robust_accuracy/dev", "gap/loss", "weights/l2", "weights/sparsity")
 
 
@@ -102,16 +103,16 @@ def _band(panel: Axes, runs: list[np.ndarray], colour: str) -> None:
         panel.plot(epochs, values.mean(0), color=colour, marker="o" if length < 4 else "")
 
 
-def reliability(found: Study, section: Section) -> Iterator[Chart]:
+def reliability_diagrams(found: Study, section: Section) -> Iterator[Chart]:
     groups = {g: colour for g, colour in featured(found, section, MOST_DIAGRAMS).items() if g.score("test", "ece")}
     if not groups:
         return
     figure, axes = panels(1, len(groups), 3.1, sharex=True, sharey=True)
     for (group, colour), panel in zip(groups.items(), axes, strict=True):
-        saved = [each["test"] for run in group.runs if (each := run.examples(["test"], _RELIABILITY_FIELDS))]
+        saved = [each["test"] for run in group.runs if (each := run.examples(["test"], RELIABILITY_FIELDS))]
         if saved:
-            confidence, prediction, target = (np.concatenate([run[f] for run in saved]) for f in _RELIABILITY_FIELDS)
-            counts, confidences, accuracies = calibration_bins(confidence, prediction == target)
+            confidence, prediction, target = (np.concatenate([run[f] for run in saved]) for f in RELIABILITY_FIELDS)
+            counts, confidences, accuracies = reliability(confidence, prediction == target)
             full = counts >= min(FEWEST_IN_A_BIN * len(saved), counts.max())
             edges = np.linspace(0, 100, len(counts) + 1)
             panel.stairs(100 * counts / counts.sum(), edges, fill=True, color=colour, alpha=0.15, linewidth=0)
@@ -127,6 +128,3 @@ def reliability(found: Study, section: Section) -> Iterator[Chart]:
         "The bars are each bin's share of the examples, and nearly empty bins have no point."
     )
     yield Chart("Reliability", caption + _which(groups, section), figure)
-
-
-_RELIABILITY_FIELDS = ("confidence", "prediction", "target")

@@ -40,7 +40,7 @@ class Group:
     @cached_property
     def acting(self) -> frozenset[str]:
         """The stack less whatever is at zero strength."""
-        idle = [name for run in self.attempts for name in run.result.get("idle", [])]
+        idle = [name for run in self.attempts for name in run.result["idle"]]
         return frozenset(name for name in self.stack if name not in idle)
 
     def setup(self, stack: Iterable[str] = ()) -> frozenset[tuple[str, Any]]:

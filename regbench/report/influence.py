@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from regbench.evaluation.metrics import confidence_bins, reliability
+
 Arrays = dict[str, np.ndarray]
 
 
@@ -24,26 +26,33 @@ def _balanced_accuracy(examples: Arrays) -> np.ndarray:
     return (correct - recalls[classes]) * weights[classes]
 
 
+def _ece(examples: Arrays) -> np.ndarray:
+    confidence, correct = examples["confidence"], _correct(examples)
+    bins = reliability(confidence, correct)
+    return _centred(np.sign(bins.confidence - bins.accuracy)[confidence_bins(confidence)] * (confidence - correct))
+
+
 def _squares(errors: np.ndarray) -> np.ndarray:
-    return np.square(errors, dtype=float).reshape(len(errors), -1).mean(1)
+    return np.square(errors, dtype=float).reshape(len(errors), -1)
 
 
 def _rmse(examples: Arrays) -> np.ndarray:
-    squares = _squares(examples["prediction"] - examples["target"])
+    squares = _squares(examples["prediction"] - examples["target"]).mean(1)
     return _centred(squares) / (2 * np.sqrt(squares.mean()) or 1)
 
 
 def _r2(examples: Arrays) -> np.ndarray:
     target = examples["target"]
     squares, spreads = _squares(examples["prediction"] - target), _squares(target - target.mean(0))
-    variance = spreads.mean() or 1
-    return (_centred(spreads) * squares.mean() / variance - _centred(squares)) / variance
+    variance = np.where(spreads.any(0), spreads.mean(0), np.inf)
+    return ((spreads * squares.mean(0) / variance - squares) / variance).mean(1)
 
 
 # For each metric, the fields of examples.npz that it needs and the function of them.
 INFLUENCES: dict[str, tuple[tuple[str, ...], Callable[[Arrays], np.ndarray]]] = {
     "accuracy": (("prediction", "target"), lambda examples: _centred(_correct(examples))),
     "balanced_accuracy": (("prediction", "target"), _balanced_accuracy),
+    "ece": (("confidence", "prediction", "target"), _ece),
     "loss": (("loss",), lambda examples: _centred(examples["loss"])),
     "rmse": (("prediction", "target"), _rmse),
     "r2": (("prediction", "target"), _r2),

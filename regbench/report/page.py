@@ -122,7 +122,7 @@ def _part(found: Study, section: Section, plots: Sequence[str], ablation: Ablati
         for title, rows in (ablation.questions() if ablation else {"Differences from the baseline": compared}).items():
             part.charts += figures.differences(title, rows)
         part.charts += sweep_charts(found, section, plots)
-        part.charts += [*figures.curves(found, section), *figures.reliability(found, section)]
+        part.charts += [*figures.curves(found, section), *figures.reliability_diagrams(found, section)]
     else:
         part.findings.append(f"Only the first {MOST_SECTIONS_DRAWN} data sets have figures; report this one by itself.")
     return part

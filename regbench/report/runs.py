@@ -14,7 +14,7 @@ from typing import Any, get_args
 import numpy as np
 
 from regbench.errors import BadInput
-from regbench.progress import working
+from regbench.progress import silent, working
 from regbench.runs.result import (
     CURVES,
     EVALUATION,
@@ -28,6 +28,7 @@ from regbench.runs.result import (
 )
 
 SPLITS = ("train", "dev", "test")
+RUNS_READ_AT_ONCE = 300  # too quickly for a progress bar
 # What using JSON or arrays of the wrong shape raises.
 MALFORMED = (ValueError, KeyError, TypeError, AttributeError, IndexError)
 
@@ -94,7 +95,7 @@ class Run:
 def find_runs(paths: Sequence[Path], problems: list[str]) -> list[Run]:
     folders = list(_run_folders(paths))
     runs = []
-    with working("Reading runs", len(folders)) as advance:
+    with (working if len(folders) > RUNS_READ_AT_ONCE else silent)("Reading runs", len(folders)) as advance:
         for folder in folders:
             try:
                 runs.append(_read_run(folder, problems))
@@ -149,7 +150,7 @@ def _check_kinds(result: Result, settings: dict[str, Any]) -> None:
         (result["selected_epoch"], int | None),
         (result["environment"], dict),
         (result["data"], dict),
-        (result.get("idle", []), list),
+        (result["idle"], list),
         *((node, dict) for node in stack.values()),
         *((override, str) for override in result["overrides"]),
     ]

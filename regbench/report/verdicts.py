@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from regbench.progress import working
+from regbench.progress import silent, working
 from regbench.report.differences import Baseline, BySplit
 from regbench.report.groups import Group
 from regbench.report.influence import INFLUENCES
+from regbench.report.runs import RUNS_READ_AT_ONCE
 from regbench.report.statistics import LEVEL, Estimate, holm
 from regbench.runs.result import higher_is_better
 
@@ -57,12 +58,13 @@ def compare(pairs: Iterable[tuple[Group, Group]], every_metric: bool = False) ->
     for group, baseline in pairs:
         by_baseline[baseline].append(group)
     comparisons = []
-    with working("Comparing groups", sum(map(len, by_baseline.values()))) as advance:
+    runs = sum(len(group.runs) for groups in by_baseline.values() for group in groups)
+    with (working if runs > RUNS_READ_AT_ONCE else silent)("Comparing runs", runs) as advance:
         for group, others in by_baseline.items():
             reference = Baseline(group, list(dict.fromkeys([group.metric, *(INFLUENCES if every_metric else ())])))
             for other in others:
                 comparisons.append(Comparison(other, group, reference.differences(other)))
-                advance(1)
+                advance(len(other.runs))
     allow_for_their_number(comparisons, [1] * len(comparisons))
     return comparisons
 
