@@ -61,7 +61,7 @@ def locate(key: str, target: Any) -> Any:
 
 
 def build(key: str, kind: Callable[..., T], values: Mapping[str, Any]) -> T:
-    """Calls `kind` with `values`, each converted to the type of its parameter. `key` is where they sit in the config."""
+    """Calls `kind` with `values`, each converted to the type of its parameter. `key` is their place in the config."""
     prefix = f"{key}." if key else ""
     annotations, required = _parameters(kind)
     for name in values.keys() - annotations.keys():

@@ -1,0 +1,1 @@
+"""Losses, metrics, attacks and corruptions."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -12,11 +12,10 @@ from torch import Tensor, nn
 
 from regbench.data.dataset import Dataset
 from regbench.errors import BadInput
+from regbench.evaluation.scoring import Scorer
+from regbench.models.network import Network
+from regbench.optim.optimizers import Optimizer
 from regbench.randomness import Stream, Streams
-
-if TYPE_CHECKING:
-    from regbench.evaluation.scoring import Scorer
-    from regbench.models.optimizers import Optimizer
 
 
 class Batch(NamedTuple):
@@ -50,6 +49,7 @@ class Plan:
     """The facts of the run that a regularizer is about to join."""
 
     data: Dataset
+    model: Network
     optimizer: str
     metric: str
     epochs: int
@@ -59,7 +59,8 @@ class Plan:
     batch_size: int
     seed: int
     device: torch.device
-    stack: tuple[Regularizer, ...]  # those that act, in order
+    precision: torch.dtype
+    stack: tuple[Regularizer, ...]  # in order; by `setup`, the idle ones have been left out
 
 
 class Regularizer:
@@ -145,6 +146,13 @@ class Regularizer:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         pass
 
+    def overrides(self, stage: str) -> bool:
+        return getattr(type(self), stage) is not getattr(Regularizer, stage)
+
+    @property
+    def alters_inputs(self) -> bool:
+        return not self.keeps_inputs and any(map(self.overrides, ("images", "batch", "attack")))
+
     def refuse(self, reason: str) -> BadInput:
         return BadInput(f"+reg={self.name} cannot act here: {reason}.")
 
@@ -158,3 +166,8 @@ class Regularizer:
     def require_classes(self, plan: Plan) -> None:
         if plan.data.schema.task != "classification":
             raise self.refuse("it needs classes, and this task is a regression")
+
+    def require_numbers(self, plan: Plan) -> None:
+        schema = plan.data.schema
+        if len(schema.categorical) == len(schema.mean):
+            raise self.refuse("it leaves categories alone, and this table has nothing else. Try dropout or mixup")

@@ -11,7 +11,7 @@ FORMAT = 1
 RESULT = "result.json"
 CURVES = "curves.json"  # {tag: [its value after each epoch]}, with TensorBoard's tags
 # For dev and test, one entry an example: SPLIT_row (its number in the source), SPLIT_target, SPLIT_prediction,
-# SPLIT_loss and, for classes, SPLIT_confidence. A regression's are (n, outputs) in the target's units, but for the loss.
+# SPLIT_loss and, for classes, SPLIT_confidence. A regression's target and prediction are (n, outputs), in its units.
 EXAMPLES = "examples.npz"
 EVALUATION = "eval.json"
 
@@ -39,6 +39,7 @@ class Result(TypedDict):
     selected_epoch: int | None
     seconds: float
     parameters: int
+    idle: list[str]  # the regularizers that were at zero strength
     metrics: Metrics  # of the saved model; empty unless the run finished
     data: DataSummary
     config: dict[str, Any]  # with every `auto` resolved; a group's file is named by its key `choice`

@@ -1,0 +1,28 @@
+# One run. `regbench list` shows the choices of each group; `auto` follows the task, and the value used is recorded.
+defaults:
+  - _self_
+  - dataset: fashion_small
+  - norm: batch
+  - optimizer: sgd
+  - model: auto
+  - schedule: cosine
+  - reg: []
+  - experiment: null
+
+epochs: auto  # 20 for images; for rows, enough for the table's size
+steps: null  # in place of epochs: a fixed number of updates
+batch_size: auto  # 128 for images; for rows, by the table's size
+seed: 0  # of the initial weights, the data order and every regularizer; never of the split
+name: null  # of the run's folder; made of the overrides when null
+metric: auto  # what "best on dev" means: accuracy, balanced_accuracy, rmse or loss
+refit: false  # train on train and dev together
+device: auto  # cpu, cuda, cuda:N or mps
+precision: auto  # fp32, bf16 or fp16
+threads: auto  # CPU threads for one run
+workers: auto  # how many runs of a sweep go at once
+
+hydra:
+  run:
+    dir: auto  # outputs/NAME_TIME
+  sweep:
+    dir: auto

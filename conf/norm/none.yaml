@@ -1,0 +1,2 @@
+# No normalization.
+_target_: regbench.models.norms.NoNorm

@@ -1,0 +1,2 @@
+# The norm that the model was published with.
+_target_: regbench.models.norms.OwnNorm

@@ -1,0 +1,5 @@
+# @package reg.fgsm
+# Trains on inputs perturbed by one gradient step: cheap adversarial training.
+_target_: regbench.regularizers.adversarial.FGSM
+eps: auto  # radius: 8/255 in pixel units, 0.1 standard deviations for rows, 0.5 under l2
+norm: linf  # or l2

@@ -1,0 +1,34 @@
+"""Argument parsing that the commands share."""
+
+import argparse
+from pathlib import Path
+from typing import NoReturn
+
+from regbench.errors import BadInput, suggest
+
+
+class Parser(argparse.ArgumentParser):
+    """Its errors are one message, like any other bad input."""
+
+    def __init__(self, command: str, description: str | None, epilog: str | None = None) -> None:
+        formatter = argparse.RawDescriptionHelpFormatter
+        super().__init__(f"regbench {command}", None, description, epilog, [], formatter, allow_abbrev=False)
+
+    def add_overrides(self) -> None:
+        self.add_argument("overrides", nargs="*", metavar="OVERRIDE", help="key=value; `regbench list` shows the keys")
+        self.add_argument("--config-dir", "-cd", type=Path, metavar="DIR", help="a folder of your own config files")
+
+    def parse(self, arguments: list[str]) -> argparse.Namespace:
+        """Flags may stand anywhere among the other arguments."""
+        options, unknown = self.parse_known_intermixed_args(arguments)
+        if unknown and unknown[0].startswith("-"):
+            flags = suggest(unknown[0].partition("=")[0], self._option_string_actions)
+            raise BadInput(
+                f"{self.prog.split()[-1]} has no option {unknown[0]}. {flags} Config keys are set as key=value."
+            )
+        if unknown:
+            self.error(f"unexpected argument {unknown[0]}")
+        return options
+
+    def error(self, message: str) -> NoReturn:
+        raise BadInput(f"{message}. See: {self.prog} --help")

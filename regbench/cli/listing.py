@@ -1,0 +1,58 @@
+"""Shows what can be chosen, with each choice's keys and their defaults."""
+
+from pathlib import Path
+
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from regbench.cli.arguments import Parser
+from regbench.cli.terminal import out
+from regbench.config.catalogue import PACKAGED, Catalogue, Entry, Key
+from regbench.errors import BadInput, suggest
+
+ALIASES = {"regularizer": "reg", "data": "dataset", "key": "run"}
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser("list", __doc__)
+    parser.add_argument("group", nargs="?", metavar="GROUP", help="one group, such as reg, with what each key means")
+    parser.add_argument("--config-dir", "-cd", type=Path, metavar="DIR", help="a folder of your own config files")
+    options = parser.parse(arguments)
+    groups = Catalogue(options.config_dir).groups | {"run": {"": Entry(PACKAGED / "config.yaml")}}
+    if options.group:
+        singular = options.group.lower().removesuffix("s")
+        if (name := ALIASES.get(singular, singular)) not in groups:
+            raise BadInput(f"There is no group {options.group}. {suggest(options.group, groups)}")
+        groups = {name: groups[name]}
+    for group, entries in groups.items():
+        _show(group, entries, explain=bool(options.group))
+    if not options.group:
+        out.print("`regbench list GROUP` explains each key.")
+    return 0
+
+
+def _show(group: str, entries: dict[str, Entry], explain: bool) -> None:
+    usage = {"reg": "+reg=NAME+NAME  reg.NAME.KEY=VALUE", "experiment": "+experiment=NAME", "run": "KEY=VALUE"}
+    out.print(Text.assemble((group, "bold underline"), "  ", usage.get(group, f"{group}=NAME  {group}.KEY=VALUE")))
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for name, entry in entries.items():
+        if name:
+            table.add_row(name, Text(entry.description))
+        if keys := entry.keys:
+            table.add_row("", _explained(keys) if explain else Text(" ".join(map(_setting, keys.items())), "cyan"))
+    out.print(Padding(table, (0, 0, 1, 2), expand=False), soft_wrap=False)
+
+
+def _explained(keys: dict[str, Key]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="cyan", no_wrap=True)
+    for name, key in keys.items():
+        table.add_row(Text(_setting((name, key))), Text(key.meaning))
+    return table
+
+
+def _setting(item: tuple[str, Key]) -> str:
+    return f"{item[0]}={item[1].default.replace(', ', ',')}"

@@ -1,0 +1,95 @@
+"""Trains one run or, with -m, a sweep."""
+
+import argparse
+import os
+import re
+import sys
+
+from regbench.cli.arguments import Parser
+from regbench.config.catalogue import CONFIG_PACKAGE
+from regbench.config.compose import Composer
+from regbench.config.overrides import format_override, parse_overrides
+from regbench.config.request import expand
+from regbench.runs.folder import check_free
+
+EXAMPLES = """examples:
+  regbench train +reg=mixup norm=group
+  regbench train +reg=mixup+label_smoothing+weight_decay reg.mixup.alpha=0.2
+  regbench train -m +reg=weight_decay+dropout reg.weight_decay.lam=0,1e-4,1e-3 reg.dropout.p=0,0.25,0.5
+  regbench train -m +reg=none,mixup,cutmix,mixup+cutmix seed=0,1,2
+  regbench train dataset=csv dataset.path=FILE dataset.target=COLUMN
+
+Hydra's own flags work too: --cfg job, --info, --shell-completion, hydra.run.dir=DIR, hydra.sweep.dir=DIR."""
+
+HYDRA_ONLY = {"--shell-completion", "-sc", "--hydra-help", "--version"}
+
+
+def main(arguments: list[str]) -> int:
+    if HYDRA_ONLY.intersection(arguments):
+        return _ask_hydra(arguments)
+    options = _parser().parse(arguments)
+    composer = Composer(options.config_dir, options.config_name)
+    request = expand(options.overrides, options.multirun, composer)
+    if options.cfg or options.info:
+        return _ask_hydra(_for_hydra(options, composer))
+    if options.dry_run:
+        from regbench.cli.terminal import command
+
+        print("\n".join(command("regbench", "train", *run.overrides) for run in request.runs))
+        return 0
+    if request.folder:
+        check_free(request.folder)
+
+    # Only now is torch imported, so that all of the above answers at once.
+    if request.multirun:
+        from regbench.cli.sweep import run_sweep
+
+        return run_sweep(request)
+    from regbench.cli.single import run_single
+
+    return run_single(request)
+
+
+def _parser() -> Parser:
+    parser = Parser("train", __doc__, EXAMPLES)
+    parser.add_overrides()
+    parser.add_argument("--multirun", "-m", action="store_true", help="sweep over the values separated by commas")
+    parser.add_argument("--dry-run", action="store_true", help="list the runs, and train none")
+    hidden = argparse.SUPPRESS
+    parser.add_argument("--cfg", "-c", choices=["job", "hydra", "all"], help="print the config, and train nothing")
+    parser.add_argument("--config-name", "-cn", default="config", help=hidden)
+    parser.add_argument("--package", "-p", help=hidden)
+    parser.add_argument("--info", "-i", nargs="?", const="all", help=hidden)
+    parser.add_argument("--resolve", action="store_true", help=hidden)
+    return parser
+
+
+def _for_hydra(options: argparse.Namespace, composer: Composer) -> list[str]:
+    """The same arguments in the form that Hydra takes, for the first run if there are several."""
+    first = expand(options.overrides, options.multirun, composer).runs[0]
+    given = [argument for argument in options.overrides if argument.lstrip("+").startswith("hydra")]
+    own = [argument for argument in first.overrides if not argument.startswith("--")]
+    axes = parse_overrides([*own, *given], composer.catalogue.groups, multirun=False)
+    choices = {axis.key: axis.values[0] for axis in axes if composer.is_for_hydra(axis.key)}
+    values = [f"++{format_override(axis.key, axis.values[0])}" for axis in axes if axis.key not in choices]
+    flags = [
+        f"--{name.replace('_', '-')}={value}"
+        for name in ("cfg", "package", "info", "config_dir", "config_name")
+        if (value := getattr(options, name))
+    ]
+    return [*composer.hydra_overrides(choices), *values, *flags, *(["--resolve"] if options.resolve else [])]
+
+
+def _ask_hydra(arguments: list[str]) -> int:
+    import hydra
+
+    # Hydra's completion passes on the whole line, the command's name included.
+    if line := os.environ.get("COMP_LINE"):
+        os.environ["COMP_LINE"] = re.sub(r"^(\s*\S+)\s+[a-z]+(?=\s)", r"\1", line)
+    sys.argv = [sys.argv[0], *arguments]
+    hydra.main(f"pkg://{CONFIG_PACKAGE}", "config", version_base="1.3")(_never_run)()
+    return 0
+
+
+def _never_run(config: object) -> None:
+    """Hydra wants a task even when it is only asked a question."""

@@ -1,0 +1,128 @@
+"""Hydra composes once for each choice of config files, which is slow; values are then set on plain copies."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra import compose, initialize_config_module
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from regbench.config.catalogue import CONFIG_PACKAGE, Catalogue
+from regbench.config.overrides import PATH_KEY, format_value
+from regbench.errors import BadInput
+
+Config = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Composition:
+    """The config that some files make together, before any value is overridden."""
+
+    config: Config
+    hydra: DictConfig
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return [key for key, _ in flatten(self.config) if not key.endswith((".choice", "._target_"))]
+
+    @cached_property
+    def hydra_yaml(self) -> str:
+        return OmegaConf.to_yaml({"hydra": self.hydra})
+
+    def accepts(self, key: str) -> bool:
+        """A class of the user's own may take keys that its file does not list. Its signature judges those."""
+        if key in self.keys or key == "model._target_":
+            return True
+        target = dict(flatten(self.config)).get(f"{key.rpartition('.')[0]}._target_", "regbench.")
+        return not target.startswith("regbench.")
+
+    def with_values(self, values: Mapping[str, Any]) -> Config:
+        config = copy.deepcopy(self.config)
+        for key, value in values.items():
+            _set(config, key, value)
+        if any("${" in str(value) for _, value in flatten(config)):
+            config = _resolved(config, self.hydra)
+        for key, value in list(flatten(config)):
+            if PATH_KEY.fullmatch(key) and isinstance(value, str) and value not in ("???", "auto"):
+                path = Path(value).expanduser()
+                if not key.endswith(".policy") or path.is_file():  # a policy may be a name
+                    _set(config, key, str(path.absolute()))  # so that the run can be resumed from anywhere
+        return config
+
+
+class Composer:
+    def __init__(self, config_dir: Path | None = None, config_name: str = "config") -> None:
+        if config_dir and not config_dir.is_dir():
+            raise BadInput(f"--config-dir {config_dir} is not a folder.")
+        self.config_dir, self.config_name = config_dir and config_dir.resolve(), config_name
+        self.catalogue = Catalogue(self.config_dir)
+        self._compositions: dict[tuple[str, ...], Composition] = {}
+
+    def is_for_hydra(self, key: str) -> bool:
+        """Whether the key chooses a file or sets one of Hydra's own values."""
+        return key in self.catalogue.groups or key.startswith(("hydra.", "hydra/"))
+
+    def compose(self, choices: Mapping[str, Any]) -> Composition:
+        overrides = tuple(self.hydra_overrides(choices))
+        if overrides not in self._compositions:
+            self._compositions[overrides] = self._compose(overrides)
+        composition = self._compositions[overrides]
+        for name in set(choices.get("reg", ())) - composition.config["reg"].keys():
+            file = self.catalogue.entry("reg", name).file
+            raise BadInput(f"{file} must start with the line `# @package reg.{name}`, and name its class as _target_.")
+        return composition
+
+    def hydra_overrides(self, choices: Mapping[str, Any]) -> Iterator[str]:
+        for key, value in sorted(choices.items()):
+            if key in self.catalogue.groups and (value is not None or key != "experiment"):
+                for name in value if key == "reg" else [format_value(value).strip("'")]:
+                    self.catalogue.entry(key, name)
+            yield f"{key}={format_value(list(value) if key == 'reg' else value)}"
+
+    def _compose(self, overrides: tuple[str, ...]) -> Composition:
+        search_path = [f"hydra.searchpath={format_value([f'file://{self.config_dir}'])}"] if self.config_dir else []
+        try:
+            with initialize_config_module(CONFIG_PACKAGE, job_name="regbench", version_base="1.3"):
+                composed = compose(self.config_name, [*search_path, *overrides], return_hydra_config=True)
+        except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
+            cause = str(error.__cause__ or error).partition("Config search path")[0]
+            raise BadInput(f"Hydra cannot compose {' '.join(overrides)}: {' '.join(cause.split())}") from error
+        config: Any = OmegaConf.to_container(
+            OmegaConf.masked_copy(composed, [str(k) for k in composed if k != "hydra"])
+        )
+        for group, choice in composed.hydra.runtime.choices.items():
+            if group != "reg" and isinstance(config.get(group), dict):
+                config[group] = {"choice": choice, **config[group]}
+        # An experiment may set values for regularizers that only some of its stacks hold.
+        config["reg"] = {name: node for name, node in sorted(config.get("reg", {}).items()) if "_target_" in node}
+        return Composition(config, composed.hydra)
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in config.items():
+        if isinstance(value, dict) and (value or not prefix):
+            yield from flatten(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def _set(config: Config, key: str, value: Any) -> None:
+    *parents, name = key.split(".")
+    for parent in parents:
+        config = config[parent]
+    config[name] = value
+
+
+def _resolved(config: Config, hydra: DictConfig) -> Config:
+    try:
+        whole = OmegaConf.create({**config, "hydra": hydra})
+        resolved: Any = OmegaConf.to_container(OmegaConf.masked_copy(whole, list(config)), resolve=True)
+    except OmegaConfBaseException as error:
+        raise BadInput(f"{error.full_key} cannot be resolved: {str(error).splitlines()[0]}") from error
+    return resolved

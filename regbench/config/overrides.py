@@ -1,0 +1,129 @@
+"""Reads `key=value` arguments in Hydra's grammar, with stacks and the user's own text as they would type them."""
+
+import math
+import re
+from collections.abc import Collection, Iterable
+from decimal import Decimal
+from functools import cache
+from itertools import product
+from typing import Any, NamedTuple
+
+import yaml
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString, RangeSweep
+from hydra.errors import HydraException
+
+from regbench.errors import BadInput
+
+MOST_RUNS = 10_000
+
+PATH_KEY = re.compile(r".+[._](path|root|teacher|pictures|policy)")
+TEXT_KEY = re.compile(rf"name|.+\.(name|target|group|dir|sheet)|{PATH_KEY.pattern}")
+PLAIN_TEXT = re.compile(r"(?!(null|true|false|inf|nan)$)[A-Za-z_/][\w/.+@-]*|\d+/\d+", re.ASCII | re.IGNORECASE)
+
+Stack = tuple[str, ...]
+
+
+class Axis(NamedTuple):
+    """A key and its values: one, unless it is swept. The values of `reg` are stacks."""
+
+    key: str
+    values: list[Any]
+
+
+def parse_overrides(arguments: Iterable[str], groups: dict[str, Any], multirun: bool) -> list[Axis]:
+    """One axis a key. The last mention of a key wins, but all the `reg` arguments fold into one."""
+    axes: dict[str, list[Any]] = {}
+    for argument in arguments:
+        key, text = split_override(argument)
+        if key == "reg":
+            pairs = product(axes.get(key, [()]), _stacks(text, groups[key]))
+            values = [tuple(sorted({*earlier, *stack})) for earlier, stack in pairs]
+        else:
+            values = _values(key, text, groups.get(key, ()), multirun)
+        if len(values) > 1 and not multirun:
+            whole = {"reg": "join a stack with +", "model.widths": "put a list in [ ]"}.get(key, "give one")
+            raise BadInput(f"{argument} gives several values. Add -m to sweep over them, or {whole}.")
+        check_size(len(values))
+        axes[key] = list({repr(value): value for value in values}.values())
+    return [Axis(*item) for item in axes.items()]
+
+
+def split_override(argument: str) -> tuple[str, str]:
+    key, equals, text = argument.partition("=")
+    if not equals or not key.lstrip("+") or key.startswith("~"):
+        raise BadInput(f"{argument} is not an override. Write key=value, such as epochs=5 or +reg=mixup.")
+    return key.lstrip("+").strip(), text.strip()
+
+
+def format_override(key: str, value: Any) -> str:
+    """The argument that gives `key` this one value."""
+    if key == "reg":
+        return f"+reg={'+'.join(value) or 'none'}"
+    return f"{'+' if key == 'experiment' else ''}{key}={format_value(value)}"
+
+
+def format_value(value: Any) -> str:
+    if isinstance(value, str):
+        return value if PLAIN_TEXT.fullmatch(value) else QuotedString(value, Quote.single).with_quotes()
+    if isinstance(value, list):
+        return f"[{','.join(map(format_value, value))}]"
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{key}:{format_value(item)}' for key, item in value.items())}}}"
+    return "null" if value is None else str(value).lower()
+
+
+def check_size(runs: int) -> None:
+    if runs > MOST_RUNS:
+        raise BadInput(f"This sweep has {runs:,} runs, and the most is {MOST_RUNS:,}. Split it, or try regbench tune.")
+
+
+def _stacks(text: str, names: Collection[str]) -> list[Stack]:
+    if text.startswith("glob("):
+        return [(name,) for name in _values("reg", text, names, multirun=True)]
+    between_stacks = re.compile(r",(?![^\[]*\])")
+    listed = between_stacks.split(re.sub(r"^choice\((.*)\)$", r"\1", text))
+    return [tuple(set(re.findall(r"[^\s+,\[\]'\"]+", stack)) - {"none", "null"}) for stack in listed]
+
+
+def _values(key: str, text: str, choices: Collection[str], multirun: bool) -> list[Any]:
+    is_text = TEXT_KEY.fullmatch(key) is not None
+    try:
+        override = _parser().parse_override(f"key={text}")
+    except HydraException:  # such as a file name with brackets or an accent
+        return [text if is_text or not text.startswith("[") else _yaml_list(key, text)]
+    if not override.is_sweep_override():
+        value = override.value()
+        return [text if is_text and not isinstance(value, str | None) else value]
+    if is_text and not multirun:
+        return [text]
+    return _swept(key, override, choices)
+
+
+def _swept(key: str, override: Override, choices: Collection[str]) -> list[Any]:
+    sweep = override.value()
+    if isinstance(sweep, Glob):
+        return sweep.filter(list(choices))
+    if isinstance(sweep, RangeSweep) and sweep.step:
+        # In decimals, because Hydra's range(0.1,0.4,0.1) reaches 0.4 by rounding.
+        start, stop, step = (Decimal(str(number)) for number in (sweep.start, sweep.stop, sweep.step))
+        check_size(count := math.ceil((stop - start) / step))
+        number = int if isinstance(sweep.start + sweep.step, int) else float
+        values = [number(start + index * step) for index in range(count)]
+    else:
+        values = list(map(Override._convert_value, override.sweep_iterator())) if override.is_choice_sweep() else []
+    if not values:
+        raise BadInput(f"{key}={str(override.input_line)[4:]} lists no values. Write them as a,b,c or range(0,5).")
+    return values
+
+
+def _yaml_list(key: str, text: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise BadInput(f"{key}={text} is not a list. Write it as [a,b].") from error
+
+
+@cache
+def _parser() -> OverridesParser:
+    return OverridesParser.create()

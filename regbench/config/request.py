@@ -1,0 +1,134 @@
+"""Expands a command's overrides into its runs, each with a whole config whose keys have been checked."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from hydra.types import RunMode
+
+from regbench.config.compose import Composer, Composition, Config
+from regbench.config.overrides import PATH_KEY, Axis, check_size, format_override, format_value, parse_overrides
+from regbench.errors import BadInput, suggest
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """All that a run is a function of, in plain values."""
+
+    config: Config
+    overrides: list[str]  # the arguments of `regbench train` that repeat this run alone
+    label: str  # what sets it apart: from the defaults, or in a sweep from the other runs
+    hydra_yaml: str
+
+
+@dataclass(frozen=True)
+class Request:
+    runs: list[RunSpec]
+    multirun: bool
+    label: str
+    folder: str | None  # where the user wants the run or sweep
+    composition: Composition  # of the first run
+
+
+def expand(arguments: Sequence[str], multirun: bool = False, composer: Composer | None = None) -> Request:
+    composer = composer or Composer()
+    axes, multirun, alone = _with_experiment(arguments, multirun, composer)
+    choice_axes = [axis for axis in axes if composer.is_for_hydra(axis.key)]
+    value_axes = [axis for axis in axes if not composer.is_for_hydra(axis.key)]
+    check_size(math.prod(len(axis.values) for axis in choice_axes))
+
+    # A value applies to the runs that have its key, and does not multiply the others.
+    families = []
+    for choices in _combinations(choice_axes):
+        composition = composer.compose(choices)
+        own_class = any(axis.key == "model._target_" for axis in value_axes)
+        applied = [a for a in value_axes if composition.accepts(a.key) or (own_class and a.key.startswith("model."))]
+        families.append((choices, composition, applied))
+    for axis in value_axes:
+        if not any(axis in applied for _, _, applied in families):
+            raise _unknown_key(axis.key, [composition for _, composition, _ in families], composer)
+    check_size(sum(math.prod(len(axis.values) for axis in applied) for _, _, applied in families))
+
+    swept = [axis.key for axis in axes if len(axis.values) > 1]
+    fixed = {axis.key: axis.values[0] for axis in axes if len(axis.values) == 1}
+    flags = [f"--config-dir={composer.config_dir}"] if composer.config_dir else []
+    runs = []
+    for choices, composition, applied in families:
+        for values in _combinations(applied):
+            given = {key: value for key, value in (choices | values).items() if not key.startswith("hydra")}
+            overrides = [*(format_override(key, value) for key, value in given.items()), *alone, *flags]
+            label = describe({key: given[key] for key in swept if key in given} if swept else given, swept or given)
+            runs.append(RunSpec(composition.with_values(values), overrides, label, composition.hydra_yaml))
+    first = families[0][1]
+    folder = _folder(first, multirun)
+    return Request(
+        runs, multirun, str(fixed.get("name") or fixed.get("experiment") or describe(fixed, fixed)), folder, first
+    )
+
+
+def describe(settings: Mapping[str, Any], among: Iterable[str]) -> str:
+    """Such as `dropout+weight_decay,lam=0.001,p=0.25`. Keys are as short as they can be without confusion."""
+    endings = Counter(key.rpartition(".")[2] for key in among)
+    parts = ["+".join(settings["reg"]) or "none"] if "reg" in settings else []
+    for key, value in settings.items():
+        if key != "reg" and not key.startswith("hydra") and key not in ("dataset.root", "workers"):
+            ending = key.rpartition(".")[2]
+            shown = format_value(value).strip("'")
+            if PATH_KEY.fullmatch(key):
+                shown = shown.rstrip("/").rpartition("/")[2]
+            parts.append(f"{ending if endings[ending] == 1 else key.removeprefix('reg.')}={shown}")
+    return ",".join(parts) or "baseline"
+
+
+def _with_experiment(
+    arguments: Sequence[str], multirun: bool, composer: Composer
+) -> tuple[list[Axis], bool, list[str]]:
+    """Adds an experiment file's stack and sweep. Also returns the overrides that let one of its runs stand alone."""
+    groups = composer.catalogue.groups
+    files = {
+        a.key: a.values[0] for a in parse_overrides(arguments, groups, True) if a.key in ("experiment", "hydra.mode")
+    }
+    if not files and composer.config_name == "config":
+        return parse_overrides(arguments, groups, multirun), multirun, []
+    composition = composer.compose(files)
+    hydra = composition.hydra
+    sweeps = hydra.mode == RunMode.MULTIRUN
+    multirun = multirun or sweeps
+    own = [f"{key}={text}" for key, text in (hydra.sweeper.get("params") or {}).items()] if multirun else []
+    stack = [format_override("reg", composition.config["reg"])] if composition.config["reg"] else []
+    return parse_overrides([*stack, *own, *arguments], groups, multirun), multirun, ["hydra.mode=RUN"] if sweeps else []
+
+
+def _combinations(axes: list[Axis]) -> list[dict[str, Any]]:
+    keys = [axis.key for axis in axes]
+    return [dict(zip(keys, values, strict=True)) for values in product(*(axis.values for axis in axes))]
+
+
+def _folder(composition: Composition, multirun: bool) -> str | None:
+    run, sweep = composition.hydra.run.dir, composition.hydra.sweep.dir
+    return next((str(folder) for folder in ((sweep, run) if multirun else (run, sweep)) if folder != "auto"), None)
+
+
+def _unknown_key(key: str, compositions: list[Composition], composer: Composer) -> BadInput:
+    groups = composer.catalogue.groups
+    group, _, rest = key.partition(".")
+    name = rest.partition(".")[0]
+    if group == "reg" and not any(name in composition.config["reg"] for composition in compositions):
+        if name in groups["reg"]:
+            return BadInput(f"{key} is set, but no run has {name} in its stack. Add +reg={name}.")
+        return BadInput(f"Unknown key {key}: there is no regularizer {name}. {suggest(name, groups['reg'])}")
+    if owners := [choice for choice, entry in groups.get(group, {}).items() if rest in entry.keys]:
+        return BadInput(f"{key} is not a key of the chosen {group}. It goes with {group}={' or '.join(owners)}.")
+    known = dict.fromkeys([*(key for composition in compositions for key in composition.keys), *groups])
+    if same_ending := [candidate for candidate in known if candidate.endswith(f".{key}")]:
+        return BadInput(f"Unknown key {key}. Did you mean {' or '.join(same_ending)}?")
+    section = key.rpartition(".")[0]
+    siblings = [candidate for candidate in known if section and candidate.rpartition(".")[0] == section]
+    if siblings:
+        ending = key.rpartition(".")[2]
+        hint = suggest(ending, (sibling.rpartition(".")[2] for sibling in siblings))
+        return BadInput(f"Unknown key {key}. {hint.replace('mean ', f'mean {section}.')}")
+    return BadInput(f"Unknown key {key}. {suggest(key, known)}")

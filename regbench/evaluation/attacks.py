@@ -1,0 +1,114 @@
+"""Projected gradient ascent on the inputs, for adversarial training and for scoring."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import torch
+from torch import Tensor, nn
+
+from regbench.data.schema import Schema
+from regbench.randomness import Stream
+
+AttackNorm = Literal["linf", "l2"]
+
+
+def default_eps(schema: Schema, norm: AttackNorm) -> float:
+    if norm == "l2":
+        return 0.5
+    return 8 / 255 if schema.pixels else 0.1
+
+
+def perturbation_units(schema: Schema, device: torch.device) -> Tensor | None:
+    """How far one unit of noise or attack moves each input: a standard deviation, or nothing for a category.
+
+    None for pixels, which are perturbed in their own units.
+    """
+    if schema.pixels:
+        return None
+    units = torch.tensor(schema.std)
+    units[list(schema.categorical)] = 0
+    return units.view(-1, *[1] * (len(schema.shape) - 1)).to(device)
+
+
+@dataclass(frozen=True)
+class Ball:
+    """The perturbations that an attack may make."""
+
+    eps: float
+    norm: AttackNorm
+    units: Tensor | None
+
+    @classmethod
+    def around(cls, schema: Schema, eps: float, norm: AttackNorm, device: torch.device) -> Self:
+        return cls(eps, norm, perturbation_units(schema, device))
+
+    def random_point(self, inputs: Tensor, rng: Stream) -> Tensor:
+        if self.norm == "linf":
+            return rng.uniform(inputs, -self.eps, self.eps)
+        direction = rng.normal(inputs)
+        lengths = _lengths(direction)
+        return direction * (rng.uniform(lengths, 0, self.eps) / lengths)
+
+    def ascend(self, delta: Tensor, gradient: Tensor, step_size: float) -> Tensor:
+        """One steepest step, and back into the ball."""
+        if self.units is not None:
+            gradient = gradient * self.units
+        if self.norm == "linf":
+            return delta.add_(gradient.sign_(), alpha=step_size).clamp_(-self.eps, self.eps)
+        # Squares of a confident model's gradients underflow, so bring the largest to 1 first.
+        gradient = gradient / _lengths(gradient, math.inf)
+        delta = delta.addcdiv_(gradient, _lengths(gradient), value=step_size)
+        return delta.mul_((self.eps / _lengths(delta)).clamp_(max=1))
+
+    def perturb(self, inputs: Tensor, delta: Tensor) -> tuple[Tensor, Tensor]:
+        """The perturbed inputs, and what is left of `delta` once pixels are kept within [0, 1]."""
+        if self.units is not None:
+            return torch.addcmul(inputs, delta, self.units), delta
+        perturbed = (inputs + delta).clamp_(0, 1)
+        return perturbed, perturbed - inputs
+
+
+def pgd(
+    model: nn.Module,
+    inputs: Tensor,
+    loss: Callable[[Tensor], Tensor],
+    *,
+    ball: Ball,
+    start: Tensor,
+    steps: int,
+    step_size: float,
+) -> Tensor:
+    """The inputs near `inputs` that raise `loss`, the batch mean of a loss of the model's outputs."""
+    perturbed, delta = ball.perturb(inputs, start)
+    with held_still(model), torch.enable_grad():
+        for _ in range(steps):
+            total = loss(model(perturbed.requires_grad_())) * len(inputs)  # a mean's gradients underflow in fp16
+            (gradient,) = torch.autograd.grad(total, perturbed)
+            perturbed, delta = ball.perturb(inputs, ball.ascend(delta, gradient, step_size))
+    return perturbed
+
+
+@contextmanager
+def held_still(model: nn.Module) -> Iterator[None]:
+    """Eval mode, so that no statistics move and no masks are drawn, and no gradients for the weights."""
+    training = [module for module in model.modules() if module.training]
+    learning = [parameter for parameter in model.parameters() if parameter.requires_grad]
+
+    def switch(on: bool) -> None:
+        for module in training:
+            module.training = on
+        for parameter in learning:
+            parameter.requires_grad_(on)
+
+    switch(False)
+    try:
+        yield
+    finally:
+        switch(True)
+
+
+def _lengths(vectors: Tensor, order: float = 2) -> Tensor:
+    return torch.linalg.vector_norm(vectors, order, tuple(range(1, vectors.ndim)), keepdim=True).clamp_(min=1e-30)

@@ -1,0 +1,90 @@
+"""What every architecture is wrapped in, and the places that it leaves open for regularizers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from regbench.data.schema import Schema
+from regbench.errors import BadInput
+from regbench.models.norms import Norm
+
+
+class Architecture(ABC):
+    """The keys under `model`, as a dataclass."""
+
+    def for_data(self, schema: Schema) -> "Architecture":
+        """Itself, with any `auto` replaced by what suits the data."""
+        return self
+
+    @abstractmethod
+    def build(self, schema: Schema, norm: Norm) -> nn.Module:
+        """A module from standardized inputs to `schema.outputs` numbers."""
+
+    def image_shape(self, schema: Schema) -> tuple[int, ...]:
+        if schema.kind != "images":
+            raise BadInput("This model takes images, and the data set has rows. Use model=mlp, linear or cnn.")
+        return schema.shape
+
+
+class Site(nn.Module):
+    """Passes its input on, until a regularizer gives it something to do in training."""
+
+    drop: Callable[[Tensor], Tensor] | None = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.drop(x) if self.drop and self.training else x
+
+
+class HiddenUnits(Site):
+    """Where dropout goes."""
+
+
+class ResidualBranch(Site):
+    """Where stochastic depth goes: the end of a branch of the block with this number, counted from 1."""
+
+    def __init__(self, block: int) -> None:
+        super().__init__()
+        self.block = block
+
+
+class Network(nn.Module):
+    """Takes raw inputs and returns float32, so that attacks and teachers need not know of statistics or precision."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, body: nn.Module, schema: Schema) -> None:
+        super().__init__()
+        self.body = body
+        self.standardize = schema.standardize
+        self.precision = torch.float32
+        for name, values in ("mean", schema.mean), ("std", schema.std):
+            self.register_buffer(name, torch.tensor(values).view(-1, *[1] * (len(schema.shape) - 1)), persistent=False)
+
+    def place(self, device: torch.device, precision: torch.dtype) -> Self:
+        self.precision = precision
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @contextmanager
+    def at(self, precision: torch.dtype) -> Iterator[None]:
+        usual, self.precision = self.precision, precision
+        try:
+            yield
+        finally:
+            self.precision = usual
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if self.standardize:
+            inputs = (inputs - self.mean) / self.std
+        if self.precision == torch.float32:
+            return self.body(inputs)
+        with torch.autocast(inputs.device.type, self.precision):
+            return self.body(inputs).float()
+
+
+def is_convolutional(model: nn.Module) -> bool:
+    return any(parameter.ndim > 2 for parameter in model.parameters())

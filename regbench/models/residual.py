@@ -1,0 +1,134 @@
+"""Residual networks: ResNet-18, its pre-activation form, and the Wide ResNet."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated
+
+from torch import Tensor, nn
+
+from regbench.data.schema import Schema
+from regbench.errors import BadInput
+from regbench.models.network import Architecture, HiddenUnits, ResidualBranch
+from regbench.models.norms import NoNorm, Norm
+from regbench.settings import Range
+
+Size = tuple[int, ...]
+BaseWidth = Annotated[int, Range(1, 512)]
+
+LARGEST_SMALL_SIDE = 64  # up to here the stem keeps every pixel; larger images get ImageNet's, which keeps a 16th
+
+
+@dataclass(frozen=True)
+class ResNet18(Architecture):
+    width: BaseWidth
+
+    def build(self, schema: Schema, norm: Norm) -> nn.Module:
+        widths = [self.width * 2**stage for stage in range(4)]
+        return _assemble(self.image_shape(schema), schema.outputs, norm, Block, self.width, widths, blocks=2)
+
+
+@dataclass(frozen=True)
+class PreActResNet18(Architecture):
+    width: BaseWidth
+
+    def build(self, schema: Schema, norm: Norm) -> nn.Module:
+        widths = [self.width * 2**stage for stage in range(4)]
+        return _assemble(self.image_shape(schema), schema.outputs, norm, PreActBlock, self.width, widths, blocks=2)
+
+
+@dataclass(frozen=True)
+class WideResNet(Architecture):
+    depth: Annotated[int, Range(10, 202)]
+    width: Annotated[int, Range(1, 20)]
+
+    def build(self, schema: Schema, norm: Norm) -> nn.Module:
+        blocks, remainder = divmod(self.depth - 4, 6)
+        if remainder:
+            raise BadInput(f"model.depth={self.depth} will not do: it must be 6n + 4, such as 10, 16, 22, 28 or 40.")
+        widths = [16 * self.width * 2**stage for stage in range(3)]
+        block = partial(PreActBlock, dropout=True)
+        return _assemble(self.image_shape(schema), schema.outputs, norm, block, 16, widths, blocks, head_dropout=False)
+
+
+class Block(nn.Module):
+    def __init__(self, number: int, channels: int, width: int, stride: int, size: Size, norm: Norm) -> None:
+        super().__init__()
+        out = _strided(size, stride)
+        first = [_conv(channels, width, 3, stride), norm.layer(width, out), nn.ReLU(inplace=True)]
+        self.branch = nn.Sequential(*first, _conv(width, width, 3), norm.layer(width, out), ResidualBranch(number))
+        reshapes = stride > 1 or channels != width
+        self.shortcut = nn.Sequential(
+            *([_conv(channels, width, 1, stride), norm.layer(width, out)] if reshapes else [])
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.branch(x) + self.shortcut(x)).relu_()
+
+
+class PreActBlock(nn.Module):
+    def __init__(
+        self, number: int, channels: int, width: int, stride: int, size: Size, norm: Norm, dropout: bool = False
+    ) -> None:
+        super().__init__()
+        self.activate = _activation(channels, size, norm)
+        self.branch = nn.Sequential(
+            _conv(channels, width, 3, stride),
+            _activation(width, _strided(size, stride), norm),
+            HiddenUnits() if dropout else nn.Identity(),
+            _conv(width, width, 3),
+            ResidualBranch(number),
+        )
+        self.shortcut = _conv(channels, width, 1, stride) if stride > 1 or channels != width else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        activated = self.activate(x)
+        return self.branch(activated) + (self.shortcut(activated) if self.shortcut else x)
+
+
+class MeanOverPositions(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.mean((2, 3))
+
+
+def _assemble(
+    shape: Size,
+    outputs: int,
+    norm: Norm,
+    block: Callable[..., nn.Module],
+    channels: int,
+    widths: Sequence[int],
+    blocks: int,
+    head_dropout: bool = True,
+) -> nn.Module:
+    pre_activation = block is not Block
+    large = min(shape[1:]) > LARGEST_SMALL_SIDE
+    size = _strided(shape[1:], 2 if large else 1)
+    layers = [_conv(shape[0], channels, 7, 2) if large else _conv(shape[0], channels, 3)]
+    if not pre_activation:
+        layers.append(_activation(channels, size, norm))
+    if large:
+        layers.append(nn.MaxPool2d(3, 2, 1))
+        size = _strided(size, 2)
+    for stage, width in enumerate(widths):
+        for index in range(blocks):
+            stride = 2 if stage and not index else 1
+            layers.append(block(stage * blocks + index + 1, channels, width, stride, size, norm))
+            channels, size = width, _strided(size, stride)
+    if pre_activation:
+        layers.append(_activation(channels, size, norm))
+    head = [MeanOverPositions(), HiddenUnits() if head_dropout else nn.Identity(), nn.Linear(channels, outputs)]
+    return nn.Sequential(*layers, *head)
+
+
+def _activation(channels: int, size: Size, norm: Norm) -> nn.Module:
+    # Without a norm the ReLU's input may be the shortcut's too, and must be left as it is.
+    return nn.Sequential(norm.layer(channels, size), nn.ReLU(inplace=not isinstance(norm, NoNorm)))
+
+
+def _conv(channels: int, width: int, kernel: int, stride: int = 1) -> nn.Module:
+    return nn.Conv2d(channels, width, kernel, stride, kernel // 2, bias=False)
+
+
+def _strided(size: Size, stride: int) -> Size:
+    return tuple(-(-side // stride) for side in size)

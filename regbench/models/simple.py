@@ -1,0 +1,111 @@
+"""The small models, for images and rows of any size."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated
+
+from torch import Tensor, nn
+
+from regbench.data.schema import Schema
+from regbench.errors import BadInput
+from regbench.models.network import Architecture, HiddenUnits
+from regbench.models.norms import NoNorm, Norm, OwnNorm
+from regbench.settings import Auto, NonNegative, Range
+
+Width = Annotated[int, Range(1, 16_384)]
+
+
+@dataclass(frozen=True)
+class Linear(Architecture):
+    init_std: NonNegative | None
+
+    def build(self, schema: Schema, norm: Norm) -> nn.Module:
+        if not isinstance(norm, NoNorm | OwnNorm):
+            raise BadInput("model=linear has no hidden layer for a norm to act on. Leave norm= out, or use model=mlp.")
+        return MLP([], self.init_std).build(schema, norm)
+
+
+@dataclass(frozen=True)
+class MLP(Architecture):
+    widths: list[Width]
+    init_std: NonNegative | None
+
+    def build(self, schema: Schema, norm: Norm) -> nn.Module:
+        layers: list[nn.Module] = [nn.Flatten()]
+        features = math.prod(schema.shape)
+        for width in self.widths:
+            layers += [before_norm(nn.Linear(features, width), norm), norm.layer(width), nn.ReLU(), HiddenUnits()]
+            features = width
+        return _initialized(nn.Sequential(*layers, nn.Linear(features, schema.outputs)), self.init_std)
+
+
+@dataclass(frozen=True)
+class CNN(Architecture):
+    widths: list[Width]
+    hidden: Width
+    init_std: NonNegative | None
+
+    def build(self, schema: Schema, norm: Norm) -> nn.Module:
+        # A row is a signal: an image of one channel that is one pixel high.
+        shape = schema.shape if schema.kind == "images" else (1, 1, *schema.shape)
+        layers: list[nn.Module] = [] if schema.kind == "images" else [nn.Unflatten(1, shape)]
+        channels, size = shape[0], shape[1:]
+        for width in self.widths:
+            layers.append(block := ConvBlock(channels, width, size, norm))
+            channels, size = width, block.pooled_size
+        layers += [FlattenByPosition(), nn.Linear(channels * math.prod(size), self.hidden), nn.ReLU(), HiddenUnits()]
+        return _initialized(nn.Sequential(*layers, nn.Linear(self.hidden, schema.outputs)), self.init_std)
+
+
+@dataclass(frozen=True)
+class ByData(Architecture):
+    widths: list[Width] | Auto
+    init_std: NonNegative | None
+
+    def for_data(self, schema: Schema) -> Architecture:
+        if schema.kind == "images":
+            return CNN([32, 64] if self.widths == "auto" else self.widths, 128, self.init_std)
+        return MLP([256, 256] if self.widths == "auto" else self.widths, self.init_std)
+
+    def build(self, schema: Schema, norm: Norm) -> nn.Module:
+        return self.for_data(schema).build(schema, norm)
+
+
+class ConvBlock(nn.Module):
+    """3×3 conv, norm, ReLU and 2×2 max pool. Pooling before the ReLU is the same function for a quarter of the work."""
+
+    def __init__(self, channels: int, width: int, size: tuple[int, ...], norm: Norm) -> None:
+        super().__init__()
+        height, length = size
+        self.window = (min(height, 2), min(length, 2))
+        self.pooled_size = (height // self.window[0], length // self.window[1])
+        self.conv = before_norm(
+            nn.Conv2d(channels, width, (3 if height > 1 else 1, 3), padding=(int(height > 1), 1)), norm
+        )
+        self.norm = norm.layer(width, size)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm.then_pool(self.conv(x), self.window).relu()
+
+
+class FlattenByPosition(nn.Module):
+    """Flattens in the order of channels-last memory, which needs no copy."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.permute(0, 2, 3, 1).flatten(1)
+
+
+def before_norm(layer: nn.Linear | nn.Conv2d, norm: Norm) -> nn.Module:
+    """Drops a bias that the norm would cancel. It is drawn first, so that every norm starts from the same weights."""
+    if norm.cancels_bias:
+        layer.register_parameter("bias", None)
+    return layer
+
+
+def _initialized(model: nn.Module, std: float | None) -> nn.Module:
+    for layer in model.modules():
+        if std is not None and isinstance(layer, nn.Linear | nn.Conv2d):
+            nn.init.normal_(layer.weight, std=std)
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+    return model

@@ -1,0 +1,106 @@
+"""A small Vision Transformer (Dosovitskiy et al., 2021), with the norm before each branch."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from regbench.data.schema import Schema
+from regbench.errors import BadInput
+from regbench.models.network import Architecture, HiddenUnits, ResidualBranch
+from regbench.models.norms import LayerNorm, Norm, OwnNorm
+from regbench.settings import Auto, Count, Range
+
+PATCHES_A_SIDE = 8
+MOST_TOKENS = 4096
+
+
+@dataclass(frozen=True)
+class ViT(Architecture):
+    patch: Count | Auto
+    width: Annotated[int, Range(2, 2048)]
+    depth: Annotated[int, Range(1, 48)]
+    heads: Count
+
+    def for_data(self, schema: Schema) -> "ViT":
+        return replace(self, patch=self._patch(schema))
+
+    def build(self, schema: Schema, norm: Norm) -> nn.Module:
+        if self.width % self.heads:
+            raise BadInput(f"model.heads={self.heads} must divide model.width={self.width}.")
+        patches = Patches(self.image_shape(schema), self._patch(schema), self.width)
+
+        def norm_layer() -> nn.Module:
+            if isinstance(norm, OwnNorm | LayerNorm):
+                return nn.LayerNorm(self.width)
+            return OnTokens(norm.layer(self.width, (patches.count, 1)))
+
+        blocks = [Block(number + 1, self.width, self.heads, norm_layer) for number in range(self.depth)]
+        head = [norm_layer(), MeanOverTokens(), nn.Linear(self.width, schema.outputs)]
+        return nn.Sequential(patches, HiddenUnits(), *blocks, *head)
+
+    def _patch(self, schema: Schema) -> int:
+        return math.ceil(max(self.image_shape(schema)[1:]) / PATCHES_A_SIDE) if self.patch == "auto" else self.patch
+
+
+class Patches(nn.Module):
+    def __init__(self, shape: tuple[int, ...], patch: int, width: int) -> None:
+        super().__init__()
+        channels, height, length = shape
+        self.padding = (0, -length % patch, 0, -height % patch)  # so that no pixel is left out
+        self.count = math.ceil(height / patch) * math.ceil(length / patch)
+        if self.count > MOST_TOKENS:
+            raise BadInput(
+                f"model.patch={patch} makes {self.count:,} tokens, and {MOST_TOKENS:,} is the most. Raise it."
+            )
+        self.embed = nn.Conv2d(channels, width, patch, patch)
+        self.positions = nn.Parameter(torch.randn(self.count, width) * 0.02)
+
+    def forward(self, images: Tensor) -> Tensor:
+        tokens = self.embed(F.pad(images, self.padding)).flatten(2).mT
+        return tokens + self.positions.to(tokens.dtype)
+
+
+class Attention(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query_key_value = nn.Linear(width, 3 * width)
+        self.project = nn.Linear(width, width)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        query, key, value = self.query_key_value(tokens).unflatten(2, (3, self.heads, -1)).unbind(2)
+        attended = F.scaled_dot_product_attention(query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2))
+        return self.project(attended.transpose(1, 2).flatten(2))
+
+
+class Block(nn.Module):
+    def __init__(self, number: int, width: int, heads: int, norm_layer: Callable[[], nn.Module]) -> None:
+        super().__init__()
+        self.attend = nn.Sequential(norm_layer(), Attention(width, heads), HiddenUnits(), ResidualBranch(number))
+        mlp = [nn.Linear(width, 2 * width), nn.GELU(), HiddenUnits(), nn.Linear(2 * width, width), HiddenUnits()]
+        self.transform = nn.Sequential(norm_layer(), *mlp, ResidualBranch(number))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        tokens = tokens + self.attend(tokens)
+        return tokens + self.transform(tokens)
+
+
+class OnTokens(nn.Module):
+    """Applies a feature map's norm, with the tokens as its positions."""
+
+    def __init__(self, norm: nn.Module) -> None:
+        super().__init__()
+        self.norm = norm
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.norm(tokens.unsqueeze(2).permute(0, 3, 1, 2)).squeeze(3).mT
+
+
+class MeanOverTokens(nn.Module):
+    def forward(self, tokens: Tensor) -> Tensor:
+        return tokens.mean(1)

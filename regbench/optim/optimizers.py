@@ -1,0 +1,154 @@
+"""SGD, Adam and AdamW on torch's fused kernels.
+
+These call `torch.optim`'s functions and not its classes, whose first use imports the compiler, which takes as long
+as a small run.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+from torch.optim.sgd import sgd
+
+from regbench.settings import Auto, Positive, ShareBelowOne
+
+
+@dataclass
+class Group:
+    parameters: list[Tensor]
+    decay: float = 0.0  # with the meaning that torch.optim gives `weight_decay`
+
+
+@dataclass
+class Optimizer(ABC):
+    """The keys under `optimizer`, and after `attach` the state of one run."""
+
+    kind: ClassVar[str]
+    lr: Positive | Auto
+
+    def attach(self, model: nn.Module) -> None:
+        self.rate = 0.0  # of the current step
+        self.groups = {name: Group(parameters) for name, parameters in parameters_by_role(model).items()}
+        self.parameters = [parameter for group in self.groups.values() for parameter in group.parameters]
+        self.state = {parameter: self.initial_state(parameter) for parameter in self.parameters}
+        self.fused = not self.parameters[0].is_meta
+
+    def clear_gradients(self) -> None:
+        for parameter in self.parameters:
+            parameter.grad = None
+
+    def step(self, overflowed: Tensor | None = None) -> None:
+        """Moves nothing if `overflowed` is 1."""
+        by_decay: dict[float, list[Tensor]] = {}
+        for group in self.groups.values():
+            by_decay.setdefault(group.decay, []).extend(p for p in group.parameters if p.grad is not None)
+        for decay, parameters in by_decay.items():
+            if parameters:
+                state = [list(column) for column in zip(*(self.state[p] for p in parameters), strict=True)]
+                self.update(parameters, [p.grad for p in parameters], state, decay, overflowed)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"state": list(self.state.values())}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        for tensors, saved_tensors in zip(self.state.values(), saved["state"], strict=True):
+            for tensor, value in zip(tensors, saved_tensors, strict=True):
+                tensor.copy_(value)
+
+    @abstractmethod
+    def initial_state(self, parameter: Tensor) -> list[Tensor]: ...
+
+    @abstractmethod
+    def update(
+        self, parameters: list[Tensor], gradients: Any, state: Any, decay: float, skip: Tensor | None
+    ) -> None: ...
+
+    @abstractmethod
+    def reach(self, parameter: Tensor) -> Tensor | float:
+        """How far a steady gradient of 1 moves each value in a step. A proximal step must keep pace with this."""
+
+
+@dataclass
+class SGD(Optimizer):
+    kind = "sgd"
+    momentum: ShareBelowOne
+    nesterov: bool
+
+    def initial_state(self, parameter: Tensor) -> list[Tensor]:
+        return [torch.zeros_like(parameter)] if self.momentum else []
+
+    def update(self, parameters: list[Tensor], gradients: Any, state: Any, decay: float, skip: Tensor | None) -> None:
+        sgd(
+            parameters,
+            gradients,
+            state[0] if self.momentum else [None] * len(parameters),
+            foreach=False,
+            fused=self.fused,
+            found_inf=skip,
+            weight_decay=decay,
+            momentum=self.momentum,
+            lr=self.rate,
+            dampening=0.0,
+            nesterov=self.nesterov and self.momentum > 0,
+            maximize=False,
+        )
+
+    def reach(self, parameter: Tensor) -> float:
+        return self.rate / (1 - self.momentum)
+
+
+@dataclass
+class Adam(Optimizer):
+    kind = "adam"
+    beta1: ShareBelowOne
+    beta2: ShareBelowOne
+    eps: Positive
+
+    def initial_state(self, parameter: Tensor) -> list[Tensor]:
+        steps = torch.zeros((), device="cpu" if parameter.is_meta else parameter.device)
+        return [torch.zeros_like(parameter), torch.zeros_like(parameter), steps]
+
+    def update(self, parameters: list[Tensor], gradients: Any, state: Any, decay: float, skip: Tensor | None) -> None:
+        means, squares, steps = state
+        adam(
+            *(parameters, gradients, means, squares, [], steps),
+            foreach=False,
+            fused=self.fused,
+            found_inf=skip,
+            decoupled_weight_decay=self.kind == "adamw",
+            amsgrad=False,
+            beta1=self.beta1,
+            beta2=self.beta2,
+            lr=self.rate,
+            weight_decay=decay,
+            eps=self.eps,
+            maximize=False,
+        )
+
+    def reach(self, parameter: Tensor) -> Tensor:
+        _, squares, steps = self.state[parameter]
+        return self.rate / (squares / (1 - self.beta2 ** steps.clamp(min=1))).sqrt_().add_(self.eps)
+
+
+@dataclass
+class AdamW(Adam):
+    kind = "adamw"
+
+
+def parameters_by_role(model: nn.Module) -> dict[str, list[Tensor]]:
+    """What is learned: `weights` (matrices and kernels), `norms` (scales and shifts), and `biases` (all the rest)."""
+    roles: dict[str, list[Tensor]] = {"weights": [], "biases": [], "norms": []}
+    for path, parameter in model.named_parameters():
+        owner_path, _, name = path.rpartition(".")
+        owner = model.get_submodule(owner_path)
+        scale = getattr(owner, "weight", None)
+        if isinstance(owner, nn.LayerNorm) or (isinstance(scale, Tensor) and scale.ndim == 1):
+            role = "norms"
+        else:
+            role = "weights" if "weight" in name and parameter.ndim > 1 else "biases"
+        if parameter.requires_grad:
+            roles[role].append(parameter)
+    return roles

@@ -1,0 +1,71 @@
+"""Dropping hidden units and residual branches."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from regbench.models.network import HiddenUnits, ResidualBranch
+from regbench.optim.optimizers import Optimizer
+from regbench.randomness import Stream
+from regbench.regularizers.base import Plan, Regularizer
+from regbench.settings import ShareBelowOne
+
+
+@dataclass
+class Dropout(Regularizer):
+    """Zeroes each hidden unit with probability p and scales up the rest (Srivastava et al., 2014)."""
+
+    p: ShareBelowOne
+
+    @property
+    def idle(self) -> bool:
+        return self.p == 0
+
+    def adapt(self, plan: Plan) -> None:
+        if not any(isinstance(module, HiddenUnits) for module in plan.model.modules()):
+            raise self.refuse("this model has no hidden units to drop. Use model=mlp, or +reg=noise on the inputs")
+
+    def setup(self, model: nn.Module, optimizer: Optimizer, plan: Plan, rng: Stream) -> None:
+        # 16 random bits a unit set p to within 1 in 65,536, at a fraction of the cost of a Bernoulli draw.
+        dropped = min(round(self.p * 2**16), 2**16 - 1)
+        threshold, scale = dropped - 2**15, 2**16 / (2**16 - dropped)
+
+        def drop(x: Tensor) -> Tensor:
+            mask = torch.empty_like(x, requires_grad=False)
+            torch.ge(rng.int16(x.numel()).as_strided(mask.shape, mask.stride()), threshold, out=mask)
+            return (x * mask).mul_(scale)
+
+        for module in model.modules():
+            if isinstance(module, HiddenUnits):
+                module.drop = drop
+
+
+@dataclass
+class StochasticDepth(Regularizer):
+    """Drops the branch of block l of L with probability p·l/L, for each example (Huang et al., 2016)."""
+
+    p: ShareBelowOne
+
+    @property
+    def idle(self) -> bool:
+        return self.p == 0
+
+    def adapt(self, plan: Plan) -> None:
+        self.branches = [module for module in plan.model.modules() if isinstance(module, ResidualBranch)]
+        if not self.branches:
+            raise self.refuse("this model has no residual blocks. Use model=resnet18, preact_resnet18, wrn or vit")
+
+    def setup(self, model: nn.Module, optimizer: Optimizer, plan: Plan, rng: Stream) -> None:
+        blocks = max(branch.block for branch in self.branches)
+        for branch in self.branches:
+            branch.drop = _drop_examples(self.p * branch.block / blocks, rng)
+
+
+def _drop_examples(p: float, rng: Stream) -> Callable[[Tensor], Tensor]:
+    def drop(x: Tensor) -> Tensor:
+        survives = rng.host.random((len(x), *[1] * (x.ndim - 1))) >= p
+        return x * rng.put(survives / (1 - p), x.dtype)
+
+    return drop

@@ -1,0 +1,94 @@
+"""Changes to a batch's inputs that need no model: mixing examples, and noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from regbench.evaluation.attacks import perturbation_units
+from regbench.randomness import Stream
+from regbench.regularizers.base import Batch, Plan, Regularizer
+from regbench.settings import NonNegative, Share
+
+
+@dataclass
+class Mixing(Regularizer):
+    """Each example's partner is its neighbour, since a batch is in random order already."""
+
+    alpha: NonNegative
+
+    @property
+    def idle(self) -> bool:
+        return self.alpha == 0
+
+    def adapt(self, plan: Plan) -> None:
+        if plan.batch_size == 1:
+            raise self.refuse("batch_size=1 leaves an example no other to be mixed with")
+
+    @staticmethod
+    def mix(batch: Batch, partner_weights: Tensor, partner_shares: Tensor) -> Batch:
+        batch = batch.map_inputs(lambda x: torch.lerp(x, x.roll(1, 0), partner_weights))
+        return batch._replace(targets=torch.lerp(batch.targets, batch.targets.roll(1, 0), partner_shares), mixed=True)
+
+
+@dataclass
+class Mixup(Mixing):
+    """x = λxᵢ + (1 − λ)xⱼ and the targets alike, with λ ~ Beta(α, α) (Zhang et al., 2018)."""
+
+    order = 21
+
+    def batch(self, batch: Batch, rng: Stream) -> Batch:
+        if batch.mixed:
+            return batch
+        shares = rng.put(rng.host.beta(self.alpha, self.alpha, (len(batch.inputs), 1)), torch.float32)
+        return self.mix(batch, shares.view(-1, *[1] * (batch.inputs.ndim - 1)), shares)
+
+
+@dataclass
+class CutMix(Mixing):
+    """Pastes a box from another example, and mixes the targets by area (Yun et al., 2019)."""
+
+    order = 20  # before mixup, which takes the batches that are left
+    p: Share
+
+    @property
+    def idle(self) -> bool:
+        return self.alpha == 0 or self.p == 0
+
+    def adapt(self, plan: Plan) -> None:
+        self.require_images(plan)
+        super().adapt(plan)
+
+    def batch(self, batch: Batch, rng: Stream) -> Batch:
+        if batch.mixed or rng.host.random() >= self.p:
+            return batch
+        count, _, height, width = batch.inputs.shape
+        side_share = np.sqrt(rng.host.beta(self.alpha, self.alpha, (count, 1)))
+
+        def covered(side: int) -> np.ndarray:
+            return np.abs(np.arange(side) + 0.5 - rng.host.uniform(0, side, (count, 1))) < side * side_share / 2
+
+        rows, columns = covered(height), covered(width)
+        box = rng.put(rows, torch.float32)[:, None, :, None] * rng.put(columns, torch.float32)[:, None, None, :]
+        return self.mix(batch, box, rng.put(rows.mean(1) * columns.mean(1), torch.float32)[:, None])
+
+
+@dataclass
+class Noise(Regularizer):
+    """Adds Gaussian noise, in pixel units for images and in standard deviations for rows (Bishop, 1995)."""
+
+    order = 30
+    std: NonNegative
+
+    @property
+    def idle(self) -> bool:
+        return self.std == 0
+
+    def adapt(self, plan: Plan) -> None:
+        self.require_numbers(plan)
+        units = perturbation_units(plan.data.schema, plan.device)
+        self.scale = torch.full((), self.std, device=plan.device) if units is None else units * self.std
+
+    def batch(self, batch: Batch, rng: Stream) -> Batch:
+        return batch.map_inputs(lambda x: torch.addcmul(x, rng.normal(x), self.scale))

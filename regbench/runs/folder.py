@@ -1,0 +1,54 @@
+"""Where a run or sweep goes. No two ever share a folder."""
+
+import re
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+from regbench.errors import BadInput
+
+OUTPUTS = Path("outputs")
+LONGEST_NAME = 120  # bytes, well within any file system's limit
+
+
+def folder_name(label: str) -> str:
+    """One path component that needs no quotes in a shell or in an override."""
+    safe = re.sub(r"[^\w.,=+@-]+", "_", label).strip("_.-")
+    return safe.encode()[:LONGEST_NAME].decode(errors="ignore") or "run"
+
+
+def claim_folder(wanted: str | None, label: str) -> Path:
+    """Makes the folder that the user named, or else a new one under outputs/. Making `.hydra` in it is the claim."""
+    stem = f"{folder_name(label)}_{datetime.now():%Y-%m-%d_%H-%M-%S}"
+    for attempt in count(1):
+        folder = Path(wanted).expanduser() if wanted else OUTPUTS / (stem if attempt == 1 else f"{stem}_{attempt}")
+        if wanted:
+            check_free(wanted)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / ".hydra").mkdir()
+        except OSError as error:
+            if not (folder / ".hydra").exists():
+                raise BadInput(f"The folder {folder} cannot be made: {error.strerror}. Set hydra.run.dir=.") from error
+        else:
+            return folder
+    raise AssertionError
+
+
+def check_free(wanted: str) -> None:
+    folder = Path(wanted).expanduser()
+    if any((folder / name).exists() for name in (".hydra", "result.json", "model.pt")):
+        raise BadInput(
+            f"{folder} already holds a run. Choose another folder, or finish that run with: regbench resume {folder}"
+        )
+
+
+def distinct_names(labels: list[str]) -> list[str]:
+    """Folder names for the runs of one sweep, distinct on file systems that ignore letter case too."""
+    names: dict[str, str] = {}
+    for number, label in enumerate(labels):
+        name = folder_name(label)
+        while name.lower() in names:
+            name = f"{name}_{number}"
+        names[name.lower()] = name
+    return list(names.values())
