@@ -38,7 +38,8 @@ def _sweep(runs: Sequence[Run]) -> str | None:
     complete = all(overrides.keys() == set(keys_by_stack[overrides[STACK]]) for overrides in typed)
     if not complete or size != len(runs) or size != len({frozenset(overrides.items()) for overrides in typed}):
         return None
-    words = [f"{key}={','.join(sorted(values, key=_natural))}" for key, values in choices.items()]
+    keys = sorted(choices, key=lambda key: (key == "seed", key.startswith("reg."), key == STACK))
+    words = [f"{key}={','.join(sorted(choices[key], key=_natural))}" for key in keys]
     return _command(["-m"] * (size > 1) + [word for word in words if word != f"{STACK}=none" or _lists_reg(runs[0])])
 
 
