@@ -24,6 +24,7 @@ class NewExamples(NamedTuple):
     names: Sequence[str | int]  # each example's file, identifier, or row from 1
     named_by: str  # which of those: "file", "row" or a column's name
     targets: Tensor | None  # as `Split.targets`; None unless they were asked for and are there
+    notes: tuple[str, ...] = ()  # for the user: what was left out or unknown
 
 
 def read_new(schema: Schema, path: str | Path, targets: bool = False) -> NewExamples:
@@ -43,7 +44,8 @@ def read_new(schema: Schema, path: str | Path, targets: bool = False) -> NewExam
     table = new.read(schema, path)
     names, named_by = new.names(schema, table)
     truth = new.targets(schema, table) if targets else None
-    return NewExamples(as_tensor(new.inputs(schema, table)), names, named_by, _tensor(truth))
+    store, notes = new.inputs(schema, table)
+    return NewExamples(as_tensor(store), names, named_by, _tensor(truth), table.notes + notes)
 
 
 def from_frame(schema: Schema, frame: Any) -> Tensor:
@@ -52,7 +54,7 @@ def from_frame(schema: Schema, frame: Any) -> Tensor:
         raise BadInput("This model takes images, not a DataFrame.")
     from regbench.data.tables import files, new
 
-    return as_tensor(new.inputs(schema, files.from_frame(frame, new.reading(schema))))
+    return as_tensor(new.inputs(schema, files.from_frame(frame, new.reading(schema)))[0])
 
 
 def from_images(schema: Schema, images: Sequence[Any]) -> Tensor:
@@ -81,7 +83,7 @@ def _image_preparation(schema: Schema, what: str) -> tuple[tuple[int, ...], str]
 
 
 def _read_images(schema: Schema, path: Path, targets: bool) -> NewExamples:
-    how, labels = _image_preparation(schema, str(path)), None
+    how, labels, notes = _image_preparation(schema, str(path)), None, []
     if not path.is_dir():
         files, names = [str(path)], [listing.readable(path.name)]
     else:
@@ -93,11 +95,12 @@ def _read_images(schema: Schema, path: Path, targets: bool) -> NewExamples:
             if list(splits) != ["train"]:
                 raise BadInput(f"{path} holds several splits. Give one, such as {list(splits.values())[-1].path}.")
             files, labels = listing.labelled(splits["train"], schema.classes)
+        notes = listing.left_out(tree, files)
         names = [listing.readable(os.path.relpath(file, path)) for file in files]
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:  # the mapping outlives the file's name
         decoding.decode_into(Path(scratch, "images.npy"), files, *how)
         store = np.load(Path(scratch, "images.npy"), mmap_mode="r")
-    return NewExamples(as_tensor(store), names, "file", None if labels is None else torch.tensor(labels))
+    return NewExamples(as_tensor(store), names, "file", None if labels is None else torch.tensor(labels), tuple(notes))
 
 
 def _read_arrays(schema: Schema, path: Path, targets: bool) -> NewExamples:

@@ -12,7 +12,7 @@ from xxhash import xxh3_64_hexdigest
 
 from regbench.data.examples import Examples, Inputs, given_splits
 from regbench.data.images.decoding import GREY_MODES, Shape, decode_into, opened
-from regbench.data.images.listing import Tree, labelled, no_images, scan, split_folders
+from regbench.data.images.listing import Tree, labelled, left_out, no_images, scan, split_folders
 from regbench.data.limits import LARGEST_SIDE
 from regbench.data.paths import existing
 from regbench.data.source import Source
@@ -55,7 +55,7 @@ class Folder(Source):
             targets=targets,
             fingerprints=prints,
             given=given_splits(**{split: len(files) for split, (files, _) in parts.items()}),
-            notes=(describe(targets, "folder"), f"{len(files):,} images, made {made}.", *_left_out(tree, files)),
+            notes=(describe(targets, "folder"), f"{len(files):,} images, made {made}.", *left_out(tree, files)),
         )
 
     def _decoded(self, path: Path, files: list[str], train: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -104,15 +104,6 @@ def _classes(tree: Tree) -> tuple[str, ...]:
         if not folder.all_images():
             raise BadInput(f"{no_images(folder)} Each folder is a class: fill it or remove it.")
     return tuple(sorted(tree.folders))
-
-
-def _left_out(tree: Tree, used: list[str]) -> list[str]:
-    others = [file for folder in tree.walk() for file in folder.others]
-    kinds = {
-        "Files that are not images": others,
-        "Images in no class folder": sorted(set(tree.all_images()) - set(used)),
-    }
-    return [f"{kind}, left out: {len(files):,}, such as {files[0]!r}." for kind, files in kinds.items() if files]
 
 
 def _state(file: str, prefix: int) -> tuple[str, int, int, int]:

@@ -104,6 +104,15 @@ def labelled(tree: Tree, classes: tuple[str, ...]) -> tuple[list[str], list[int]
     return files, labels
 
 
+def left_out(tree: Tree, used: list[str]) -> list[str]:
+    others = [file for folder in tree.walk() for file in folder.others]
+    kinds = {
+        "Files that are not images": others,
+        "Images in no class folder": sorted(set(tree.all_images()) - set(used)),
+    }
+    return [f"{kind}, left out: {len(files):,}, such as {files[0]!r}." for kind, files in kinds.items() if files]
+
+
 def no_images(tree: Tree) -> str:
     others = [file for folder in tree.walk() for file in folder.others]
     found = f", only other files such as {Path(others[0]).name}" if others else ""

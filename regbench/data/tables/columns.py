@@ -128,7 +128,7 @@ def is_boolean(table: Table, column: str) -> bool:
 
 def _numbers_identify(numbers: np.ndarray, name: str, has_header: bool) -> bool:
     """Whole numbers that count the rows off, or that are nearly unique under a name such as `id`."""
-    if len(numbers) < 3 or not (numbers[:100] % 1 == 0).all() or not (numbers % 1 == 0).all():
+    if len(numbers) < 3 or not np.isfinite(numbers).all() or (numbers != numbers.round()).any():
         return False
     named = bool(IDENTIFIER_NAME.search(name)) or (has_header and name == "column_1")
     counting = np.ptp(numbers) + 1 == len(numbers) and not TIME_NAME.search(name)

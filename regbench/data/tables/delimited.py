@@ -24,7 +24,7 @@ from regbench.progress import working
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 ENCODING_SAMPLE, DELIMITER_SAMPLE = 1 << 24, 1 << 14
-BLOCK_BYTES, BLOCK_BYTES_PER_COLUMN, LONGEST_CELL = 1 << 22, 1 << 12, 1 << 22
+BLOCK_BYTES, BLOCK_BYTES_PER_COLUMN, LONGEST_CELL = 1 << 21, 1 << 12, 1 << 22
 
 
 def read_delimited(path: Path, reading: Reading) -> Table:
@@ -78,7 +78,7 @@ class _File:
             name=str(self.path),
             columns=dict(zip(layout.names, columns, strict=True)),
             records=records,
-            locate=lambda record: self._locate(record, start, len(columns)),
+            locate=lambda record: self._locate(record, start, len(layout.names)),
             has_header=layout.has_header,
             decimal=layout.decimal,
             notes=layout.notes + ((f"{self.path} is read as Windows-1252 (dataset.encoding).",) if western else ()),
@@ -86,27 +86,25 @@ class _File:
 
     def _columns(self, layout: Layout, start: int, is_text: list[bool]) -> tuple[list[Cells], np.ndarray] | None:
         """Numbers are converted block by block, so that the file's text is never in memory at once."""
-        blocks: list[list] = [[] for _ in is_text]
-        kept, rows, again = [], 0, False
+        values = [pa.BufferOutputStream() for _ in is_text]  # joining blocks at the end would need room for two
+        texts: list[list[pa.Array]] = [[] for _ in is_text]
+        kept, rows = [], 0
         with working(f"Reading {self.path.name}"):
             for batch in self._batches(start, len(is_text)):
-                check_values(rows + len(batch), len(is_text), f"Give a sample of {self.path}.")
+                check_values(rows := rows + len(batch), len(is_text), f"Give a sample of {self.path}.")
                 kept.append(filled := filled_rows(batch.columns))
                 for at, cells in enumerate((batch if filled.all() else batch.filter(filled)).columns):
-                    numbers = None if is_text[at] else plain_numbers(cells, layout.decimal)
-                    again |= numbers is None and not is_text[at] and bool(blocks[at])
-                    is_text[at] = numbers is None
-                    if not again:
-                        blocks[at].append(cells if numbers is None else numbers)
-                rows += len(batch)
-        if again:
+                    if is_text[at] or (numbers := plain_numbers(cells, layout.decimal)) is None:
+                        is_text[at] = True
+                        texts[at].append(cells.dictionary_encode())
+                    else:
+                        values[at].write(numbers.data)
+        if any(text and numbers.tell() for text, numbers in zip(texts, values, strict=True)):
             return None
         if not any(filled.any() for filled in kept):
             raise BadInput(f"{self.path} has a header and no rows.")
-        columns: list[Cells] = []
-        for text, parts in zip(is_text, blocks, strict=True):
-            columns.append(Text.of(pa.chunked_array(parts)) if text else np.concatenate(parts))
-            parts.clear()
+        pairs = zip(texts, (numbers.getvalue() for numbers in values), strict=True)
+        columns = [Text.of(pa.chunked_array(text)) if text else np.frombuffer(numbers) for text, numbers in pairs]
         pa.default_memory_pool().release_unused()
         return columns, np.flatnonzero(np.concatenate(kept))
 

@@ -11,7 +11,7 @@ from regbench.data.limits import check_values
 from regbench.data.tables.cells import Cells, Reading, Table, Text, name_key
 from regbench.data.tables.delimited import read_delimited
 from regbench.data.tables.layout import TOP_ROWS, column_names, filled_rows, find_layout, without_total
-from regbench.data.tables.numbers import plain_numbers
+from regbench.data.tables.numbers import decimal_style, plain_numbers
 from regbench.data.targets import label_text
 from regbench.errors import BadInput, suggest
 
@@ -101,20 +101,29 @@ def _read_workbook(path: Path, reading: Reading) -> Table:
         raise BadInput(f"{path} cannot be read as a workbook: {error}. Save it again, as Excel or CSV.") from error
 
     layout = find_layout([list(map(label_text, row)) for row in rows[:TOP_ROWS]], reading, str(path))
-    arrays = [pa.array(map(label_text, column), pa.string()) for column in zip(*rows[layout.first :], strict=True)]
+    typed = {cell for row in rows[:TOP_ROWS] for cell in row if isinstance(cell, str)}
+    decimal = decimal_style(typed) if reading.decimal == "auto" else reading.decimal
+
+    def text(cell: object) -> str:
+        """A true number is written as the numbers typed as text are, so that one reading suits both."""
+        return (
+            label_text(cell).replace(".", ",") if decimal == "comma" and isinstance(cell, float) else label_text(cell)
+        )
+
+    arrays = [pa.array(map(text, column), pa.string()) for column in zip(*rows[layout.first :], strict=True)]
     if not arrays or not (filled := filled_rows(arrays)).any():
         raise BadInput(f"{path} has a header and no rows.")
     columns: dict[str, Cells] = {}
     for name, array in zip(layout.names, arrays, strict=True):
         cells = array.filter(filled)
-        numbers = None if _wanted_as_text(name, reading) else plain_numbers(cells, None)
+        numbers = None if _wanted_as_text(name, reading) else plain_numbers(cells, decimal)
         columns[name] = Text.of(pa.chunked_array([cells])) if numbers is None else numbers
     return Table(
         name=str(path),
         columns=columns,
         records=layout.first + np.flatnonzero(filled),
         has_header=layout.has_header,
-        decimal=layout.decimal,
+        decimal=decimal,
         notes=layout.notes + ((f"{path}: the sheet {sheet.name!r} is used (dataset.sheet).",) if names[1:] else ()),
     )
 

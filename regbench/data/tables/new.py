@@ -8,7 +8,7 @@ import numpy as np
 
 from regbench.data.schema import Schema
 from regbench.data.tables.cells import Reading, Table, Text
-from regbench.data.tables.columns import Column, category_key, read_categories
+from regbench.data.tables.columns import Categories, Column, category_key, read_categories
 from regbench.data.tables.encoding import encode
 from regbench.data.tables.files import read_table
 from regbench.data.tables.numbers import read_numbers
@@ -42,17 +42,22 @@ def read(schema: Schema, path: Path) -> Table:
     return replace(table, decimal=table.decimal or schema.preparation.get("decimal"))
 
 
-def inputs(schema: Schema, table: Table) -> np.ndarray:
+def inputs(schema: Schema, table: Table) -> tuple[np.ndarray, tuple[str, ...]]:
+    """With them come notes for the user."""
     saved = schema.preparation
     if "columns" not in saved:  # trained on arrays, which have no names
         if len(table.columns) != schema.shape[0]:
             raise BadInput(f"{table.name} has {len(table.columns)} columns, and this model takes {schema.shape[0]}.")
-        return np.stack([_complete(table, name) for name in table.columns], axis=1, dtype=np.float32)
-    values = []
+        return np.stack([_complete(table, name) for name in table.columns], axis=1, dtype=np.float32), ()
+    columns, notes = [], []
     for step, found in zip(saved["columns"], table.require([step["name"] for step in saved["columns"]]), strict=True):
         column = Column(step["name"], step["kind"], step.get("unit", ""), step.get("dates", "auto"))
-        values.append(column.read(table, found, saved["case_sensitive"])[1])
-    return encode(saved["columns"], values, len(table))
+        columns.append(values := column.read(table, found, saved["case_sensitive"])[1])
+        if isinstance(values, Categories) and (unknown := sorted(set(values.keys) - {"", *step["categories"]})):
+            notes.append(
+                f"Values of {found!r} that the model has no category for: {len(unknown):,}, such as {unknown[0]!r}."
+            )
+    return encode(saved["columns"], columns, len(table)), tuple(notes)
 
 
 def _complete(table: Table, name: str) -> np.ndarray:

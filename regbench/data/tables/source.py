@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import pyarrow as pa
 
 from regbench.data.examples import Examples, Inputs, given_splits
 from regbench.data.memo import remembered
@@ -163,6 +164,8 @@ def _read_column(column: Column, tables: Sequence[Table], case_sensitive: bool) 
     remedy = ", or name the column in dataset.categorical or dataset.drop"
     column, values = column.read(tables[0], column.name, case_sensitive, remedy)
     parts = [values] + [column.read(one, one.require([column.name])[0], case_sensitive)[1] for one in tables[1:]]
+    del tables[0].columns[column.name]  # so that a large table is not held twice
+    pa.default_memory_pool().release_unused()
     if isinstance(values, Categories):
         return column, Categories.joined(parts) if tables[1:] else values  # type: ignore[arg-type]
     return column, np.concatenate(parts, dtype=np.float32 if column.kind == "number" else np.float64)  # type: ignore[arg-type]

@@ -6,7 +6,7 @@ import numpy as np
 
 from regbench.data.examples import Targets
 from regbench.data.tables.cells import Table, Text
-from regbench.data.tables.columns import Categories, is_boolean, kind_of, read_categories
+from regbench.data.tables.columns import FEW_VALUES, Categories, is_boolean, kind_of, read_categories
 from regbench.data.tables.numbers import parse, read_numbers
 from regbench.data.targets import class_targets, describe, make_targets
 
@@ -45,5 +45,5 @@ def _holds_numbers(table: Table, column: str, task: str) -> bool:
         return False
     parsed = parse(cells, table.decimal)
     if not np.isnan(parsed.numbers).any():
-        return not (parsed.unit and (task == "classification" or len(cells.values) == 2))
+        return not parsed.unit or len(cells.values) > FEW_VALUES  # else labels, such as "4 stars"
     return task == "auto" and bool(parsed.numeric.any()) and kind_of(table, column) == "number"
