@@ -1,6 +1,7 @@
 """Compare the runs under some paths: what helped, by how much, and how sure that is."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,15 +30,16 @@ FOR_PROGRAMS = ("csv", "json")
 def main(arguments: list[str]) -> int:
     parser = Parser("report", __doc__, EXAMPLES)
     add = parser.add_argument
-    add("paths", nargs="*", type=Path, metavar="PATH", help="a run, a sweep or any folder above them (outputs)")
+    add("paths", nargs="*", type=_path, metavar="PATH", help="a run, a sweep or any folder above them (outputs)")
     add("--metric", help="rank and judge by this metric in place of the runs' own, such as loss")
     compared = parser.add_mutually_exclusive_group()
     compared.add_argument("--baseline", help="compare with this: a label, a stack, key=value or a run's folder")
     compared.add_argument("--ablation", action="store_true", help="lay the runs out as `regbench ablate` does")
     add_output_options(parser)
+    add("--plot", metavar="A,B", help="what to draw against a swept number, such as loss,weights/sparsity")
     options = parser.parse(arguments)
     check_output_options(options)
-    paths = [path.expanduser() for path in options.paths] or [OUTPUTS]
+    paths = options.paths or [OUTPUTS]
     if options.ablation:
         found = gather(paths, options.metric)
         publish(found, options, ablate(found))
@@ -49,19 +51,25 @@ def main(arguments: list[str]) -> int:
 def add_output_options(parser: Parser) -> None:
     add = parser.add_argument
     add("--format", choices=("table", "markdown", *FOR_PROGRAMS, "latex"), default="table", help="what to print")
-    add("--html", type=Path, metavar="FILE", help="also write one page that opens offline")
+    add("--html", type=_path, metavar="FILE", help="also write one page that opens offline")
     add("--title", help="the page's heading")
-    add("--figures", type=Path, metavar="DIR", help="also save each of the page's figures in this folder")
+    add("--figures", type=_path, metavar="DIR", help="also save each of the page's figures in this folder")
     add("--figure-format", choices=("pdf", "svg", "png"), default="pdf", help="for --figures (pdf)")
-    add("--plot", metavar="A,B", default="", help="what to draw against a swept number, such as loss,weights/sparsity")
+    parser.set_defaults(plot="")
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
 
 
 def check_output_options(options: argparse.Namespace) -> None:
     # A slip such as `--html RUN/result.json` must not cost the user that file.
     if options.html and (options.html.is_dir() or options.html.suffix.lower() not in (".html", ".htm")):
         raise BadInput(f"--html {options.html} is not the name of a page. Give a file such as report.html.")
-    if options.figures and options.figures.is_file():
-        raise BadInput(f"--figures {options.figures} is a file. Give a folder.")
+    for folder in filter(None, [options.html and options.html.parent, options.figures]):
+        existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+        if not (existing.is_dir() and os.access(existing, os.W_OK)):
+            raise BadInput(f"{folder} cannot be written: {existing} is not a folder that you can write in.")
     if (options.plot or options.title) and not (options.html or options.figures):
         raise BadInput("--plot and --title shape the page. Add --html FILE or --figures DIR.")
 
@@ -74,10 +82,10 @@ def publish(found: Study, options: argparse.Namespace, ablation: Ablation | None
         plots = [name.strip() for name in options.plot.split(",") if name.strip()]
         page = compose_page(found, options.title, plots=plots, ablation=ablation, **page_options)
         if options.html:
-            page.write(options.html.expanduser())
+            page.write(options.html)
             written.append(f"The page is {options.html}")
         if options.figures:
-            saved = page.save_figures(options.figures.expanduser(), options.figure_format)
+            saved = page.save_figures(options.figures, options.figure_format)
             written.append(f"Saved {notes.counted(len(saved), 'figure')} in {options.figures}")
     print_study(found, options.format, ablation)
     for line in written:

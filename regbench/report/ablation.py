@@ -7,8 +7,8 @@ from typing import Any
 from regbench.errors import BadInput
 from regbench.report import notes
 from regbench.report.findings import in_words
-from regbench.report.groups import Group, regularizer_of, stack_name
-from regbench.report.labels import as_overrides, override_key, plain
+from regbench.report.groups import Group, override_key, regularizer_of, stack_name
+from regbench.report.labels import as_overrides, plain
 from regbench.report.records import comparison_record, score_record
 from regbench.report.study import Study
 from regbench.report.tables import Column, Table, difference_columns, section_table, with_unit

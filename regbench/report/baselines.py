@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from regbench.errors import BadInput, suggest
-from regbench.report.groups import Group
-from regbench.report.labels import as_overrides, override_key
+from regbench.report.groups import Group, override_key
+from regbench.report.labels import as_overrides
 
 
 def default_baselines(groups: Sequence[Group]) -> dict[Group, Group]:
@@ -14,7 +14,7 @@ def default_baselines(groups: Sequence[Group]) -> dict[Group, Group]:
     families = defaultdict(list)
     for group in groups:
         families[group.setup()].append(group)
-    baselines = {}
+    baselines: dict[Group, Group] = {}
     for family in families.values():
         shared = frozenset.intersection(*(group.acting for group in family))
         # Where `none` and zero strength were both run, the one with more runs serves.

@@ -6,8 +6,8 @@ import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 
-from regbench.report.groups import Group, regularizer_of, stack_name
-from regbench.report.labels import override_key, plain
+from regbench.report.groups import Group, override_key, regularizer_of, stack_name
+from regbench.report.labels import plain
 from regbench.report.runs import Run
 
 STACK = "+reg"

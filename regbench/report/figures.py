@@ -20,6 +20,7 @@ from regbench.runs.result import higher_is_better
 VERDICT_COLOURS = {"helps": "#00805e", "hurts": "#c2410c"}
 BEST_DIFFERENCES, WORST_DIFFERENCES = 24, 6
 MOST_CURVES = 8
+TALLEST_START = 4  # times the highest loss of the second half
 MOST_DIAGRAMS = 4
 FEWEST_IN_A_BIN = 5  # for each run; emptier bins are only noise
 RELIABILITY_FIELDS = ("confidence", "prediction", "target")
@@ -90,9 +91,19 @@ def curves(found: Study, section: Section) -> Iterator[Chart]:
                 _band(panel, [run.curves[tag] * scale_of(metric) for run in group.runs if tag in run.curves], colour)
             panel.set(title=split if view in views else with_unit(metric), xlabel="epoch")
             panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+        if view in ("loss", "rmse"):
+            _tame(axes)
         axes[0].set_ylabel(with_unit(view) if view in views else "")
         add_legend(figure, [Line2D([], [], color=c) for c in groups.values()], [group.label for group in groups])
         yield Chart("Curves", caption + _which(groups, section), figure, with_unit(view).removesuffix(" (%)"))
+
+
+def _tame(axes: list[Axes]) -> None:
+    """Keeps one wild epoch from flattening every curve."""
+    means = [np.asarray(line.get_ydata()) for panel in axes for line in panel.lines]
+    ends = [end for mean in means if np.isfinite(end := mean[len(mean) // 2 :].max())]
+    if ends and axes[0].get_ylim()[1] > TALLEST_START * max(ends) > 0:
+        axes[0].set_ylim(0, TALLEST_START * max(ends))
 
 
 def _band(panel: Axes, runs: list[np.ndarray], colour: str) -> None:

@@ -7,7 +7,7 @@ from regbench.report.labels import as_overrides, as_typed, plain
 from regbench.report.notes import counted
 from regbench.report.study import Section, Study
 from regbench.report.tables import formatter, metric_name, scale_of
-from regbench.report.verdicts import Comparison
+from regbench.report.verdicts import Comparison, Verdict
 
 MOST_CLASSES_SHOWN = 20
 
@@ -24,9 +24,9 @@ def findings(found: Study, section: Section) -> list[str]:
         sentences.append(f"Against {found.comparisons[best].baseline.label}: {in_words(found.comparisons[best])}.")
     verdicts = Counter(found.comparisons[group].verdict for group in section.groups if group in found.comparisons)
     if (judged := verdicts.total() - verdicts[None]) > 1:
-        words = {"helps": ("helps", "help"), "hurts": ("hurts", "hurt"), "not clear": ("is not clear", "are not clear")}
-        parts = [f"{verdicts[v]} {forms[verdicts[v] != 1]}" for v, forms in words.items() if verdicts[v]]  # type: ignore[index]
-        sentences.append(f"Of {counted(judged, 'group')} compared with a baseline, {', '.join(parts)}.")
+        words: dict[Verdict | None, str] = {"helps": "better", "hurts": "worse", "not clear": "not clearly different"}
+        parts = [f"{verdicts[verdict]} {word}" for verdict, word in words.items() if verdicts[verdict]]
+        sentences.append(f"{counted(judged, 'group')} against a baseline: {', '.join(parts)}.")
     return sentences
 
 

@@ -1,7 +1,7 @@
 """A group is the runs that differ only in seed or fold."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,8 @@ from regbench.report.statistics import Estimate, over_seeds
 
 NO_SETTING = {"seed", "dataset.fold", "name", "threads", "workers"}
 PLACES = {"dataset.root", "dataset.path"}  # the data's hash says whether they hold the same thing
+
+Identity = frozenset[tuple[str, Any]]
 
 
 @dataclass(eq=False)
@@ -43,7 +45,7 @@ class Group:
         idle = [name for run in self.attempts for name in run.result["idle"]]
         return frozenset(name for name in self.stack if name not in idle)
 
-    def setup(self, stack: Iterable[str] = ()) -> frozenset[tuple[str, Any]]:
+    def setup(self, stack: Iterable[str] = ()) -> Identity:
         """Its data and its settings outside `reg`, with those of the regularizers in `stack`."""
         kept = {None, *stack}
         settings = [item for item in self.settings.items() if item[0] not in PLACES and regularizer_of(item[0]) in kept]
@@ -55,6 +57,9 @@ class Group:
     def score(self, split: str, metric: str | None = None) -> Estimate | None:
         return self.estimate(lambda run: run.scores[split].get(metric or self.metric))
 
+    def evaluated(self, title: str) -> Estimate | None:
+        return self.estimate(lambda run: run.evaluation.get(title))
+
 
 def regularizer_of(key: str) -> str | None:
     return key.split(".")[1] if key.startswith("reg.") else None
@@ -64,15 +69,37 @@ def stack_name(stack: Iterable[str]) -> str:
     return "+".join(sorted(stack)) or "none"
 
 
-def group_runs(runs: Iterable[Run]) -> list[Group]:
+def group_runs(runs: Sequence[Run]) -> list[Group]:
     """Of two runs with one config, one counts: a finished one first, then an evaluated one, then the last by path."""
-    found: dict[Any, dict[tuple[int, int], Run]] = defaultdict(dict)
-    ignored = NO_SETTING | PLACES
+    identities = {run: _identity(run) for run in runs}
+    _join_folds(identities)
+    found: dict[Identity, dict[tuple[int, int], Run]] = defaultdict(dict)
     for run in sorted(runs, key=lambda run: (run.finished, len(run.evaluation), str(run.folder))):
-        settings = frozenset(item for item in run.settings.items() if item[0] not in ignored)
-        found[_data(run), settings][run.seed, run.fold] = run
+        found[identities[run]][run.seed, run.fold] = run
     attempts = ([run for _, run in sorted(by_seed.items())] for by_seed in found.values())
     return [Group(runs, runs[0].result["metric"]) for runs in attempts]
+
+
+def override_key(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def _identity(run: Run) -> Identity:
+    settings = (item for item in run.settings.items() if item[0] not in NO_SETTING and item[0] not in PLACES)
+    return frozenset([("data", _data(run)), *settings])
+
+
+def _join_folds(identities: dict[Run, Identity]) -> None:
+    """Folds differ in size by a row, which can move an `auto` value. Those of one command still make one group."""
+    by_command = defaultdict(list)
+    for run in identities:
+        if run.settings.get("dataset.folds"):
+            typed = frozenset(word for word in run.result["overrides"] if override_key(word) not in NO_SETTING)
+            by_command[_data(run), typed].append(run)
+    for runs in by_command.values():
+        by_fold = {run.fold: identities[run] for run in runs}
+        if all(by_fold[run.fold] == identities[run] for run in runs):
+            identities |= dict.fromkeys(runs, by_fold[min(by_fold)])
 
 
 def _data(run: Run) -> str:

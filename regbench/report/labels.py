@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from regbench.report.groups import PLACES, Group, regularizer_of, stack_name
+from regbench.report.groups import PLACES, Group, override_key, regularizer_of, stack_name
 
 HASH_SHOWN = 6
+TRAIN_SIZE = "dataset.train_size"
 DATA = "dataset.data"  # stands for the data's hash
 
 
 def label_groups(groups: Sequence[Group]) -> None:
-    rows = [{**group.settings, DATA: group.data[:HASH_SHOWN]} for group in groups]
+    rows = list(map(_row, groups))
     names = _short_names(_telling_keys(groups, rows), rows)
     shared = frozenset.intersection(*(group.stack for group in groups))
     stacks_differ = any(group.stack != shared for group in groups)
@@ -44,8 +45,11 @@ def plain(text: object) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
 
 
-def override_key(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~")
+def _row(group: Group) -> dict[str, Any]:
+    row = {**group.settings, DATA: group.data[:HASH_SHOWN]}
+    if row.get(TRAIN_SIZE) == "all" and not row.get("dataset.folds"):  # as a number, it has a place on an axis
+        row[TRAIN_SIZE] = group.attempts[0].result["data"]["sizes"].get("train", "all")
+    return row
 
 
 def _given_name(group: Group) -> str | None:

@@ -55,13 +55,16 @@ def legend(found: Study, comparisons: Sequence[Comparison] | None = None) -> lis
     if any(len(group.runs) > 1 for group in found.groups):
         lines.append("± is a 95% interval over seeds.")
     if any(run.scores["dev"] for run in found.attempts):
-        lines.append("The gap is by how much train beats dev.")
+        noisy = any(group.settings.get("dataset.label_noise") for group in found.groups)
+        lines.append(f"The gap is by how much train{', with its noisy labels,' * noisy} beats dev.")
     if comparisons is None:
         comparisons = list(found.comparisons.values())
         lines += _baseline_lines(found)
     if tested := sum(each.p is not None for each in comparisons):
         allowing = f", allowing for {tested} comparisons" if tested > 1 else ""
         lines.append(f"The ± of a Δ covers the sample of examples too. Verdicts come from dev{allowing}.")
+    if any(each.verdict == "not clear" and _misses_zero(each) for each in comparisons):
+        lines.append("That is why a Δ beyond its ± can be not clear; more seeds may settle it.")
     reasons = {each.words for each in comparisons}
     lines += [sentence for words, sentence in WHY_NO_VERDICT.items() if words in reasons]
     if any(group.runs and group.runs != group.attempts for group in found.groups):
@@ -73,6 +76,11 @@ def legend(found: Study, comparisons: Sequence[Comparison] | None = None) -> lis
             "Early stopping (through dev) and distillation may draw on clean labels that the others never see."
         )
     return lines
+
+
+def _misses_zero(comparison: Comparison) -> bool:
+    dev = comparison.difference("dev")
+    return dev is not None and abs(dev.mean) > (dev.ci95 or 0)
 
 
 def _sees_clean_labels(stack: frozenset[str]) -> bool:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Iterator
 from typing import Any
 
 from regbench.report.groups import Group, stack_name
@@ -46,13 +47,9 @@ def _group_record(found: Study, section: Section, group: Group) -> dict[str, Any
         "seconds": _figures(group.estimate(seconds_of)),
         "is_baseline": found.is_baseline(group),
         "vs_baseline": comparison and comparison_record(comparison),
-        "eval": {title: _figures(group.estimate(_evaluated(title))) for title in titles},
+        "eval": {title: _figures(group.evaluated(title)) for title in titles},
         "runs": [str(run.folder) for run in group.runs],
     }
-
-
-def _evaluated(title: str) -> Any:
-    return lambda run: run.evaluation.get(title)
 
 
 def score_record(group: Group) -> dict[str, Any]:
@@ -80,13 +77,15 @@ def as_csv(records: list[dict[str, Any]]) -> str:
     """A row for each record, with its nested keys joined by dots."""
     rows = [dict(_cells(record)) for record in records]
     output = io.StringIO()
-    writer = csv.DictWriter(output, dict.fromkeys(key for row in rows for key in row), lineterminator="\n")
+    keys = dict.fromkeys(key for row in rows for key in row)
+    columns = sorted(keys, key=lambda key: list(records[0]).index(key.partition(".")[0]))
+    writer = csv.DictWriter(output, columns, lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
     return output.getvalue()
 
 
-def _cells(record: dict[str, Any], prefix: str = "") -> Any:
+def _cells(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
     for key, value in record.items():
         if isinstance(value, dict):
             yield from _cells(value, f"{prefix}{plain(key)}.")

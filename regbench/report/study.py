@@ -104,4 +104,4 @@ def _choose_metric(groups: Sequence[Group], metric: str) -> None:
 def _data_name(group: Group) -> str:
     path, target = group.settings.get("dataset.path"), group.settings.get("dataset.target")
     name = Path(str(path)).name if path else group.settings.get("dataset", "data")
-    return plain(f"{name}, {target}" if target else name)
+    return plain(f"{target} in {name}" if target else name)

@@ -120,7 +120,7 @@ def _lines(groups: Sequence[Group], name: str, measure: Measure) -> Chart:
         panel.set(title=title, xlabel=shortened(name) + (" (log scale)" if logarithmic else ""))
         if broken:
             between = (places[values[0]] + places[values[1]]) / 2
-            where = {"transform": panel.get_xaxis_transform(), "ha": "center", "va": "center"}
+            where: dict[str, Any] = {"transform": panel.get_xaxis_transform(), "ha": "center", "va": "center"}
             panel.text(between, 0, "//", color=MUTED, bbox={"color": "w", "pad": 0}, **where)
     axes[0].set_ylabel(measure.axis)
     if key:
@@ -166,7 +166,7 @@ def _tick(value: Any) -> str:
     if not isinstance(value, float):
         return as_typed(value)
     digits, _, exponent = f"{value:.2e}".partition("e")
-    return f"{float(digits):g}e{int(exponent)}" if 0 < value < 0.01 else f"{value:.4g}"
+    return f"{float(digits):g}e{int(exponent)}" if 0 < value < 0.001 else f"{value:.4g}"
 
 
 def _heat_map(groups: Sequence[Group], names: Sequence[str], measure: Measure) -> Chart:
@@ -190,7 +190,7 @@ def _heat_map(groups: Sequence[Group], names: Sequence[str], measure: Measure) -
         if grid.size <= MOST_CELLS_WRITTEN:
             for row, column in np.argwhere(np.isfinite(grid)):
                 ink = "w" if sum(colours(shade(grid[row, column]))[:3]) < 1.7 else INK
-                style = {"color": ink, "fontsize": 9 if len(columns) < 9 else 7.5, "in_layout": False}
+                style: dict[str, Any] = {"color": ink, "fontsize": 9 if len(columns) < 9 else 7.5, "in_layout": False}
                 panel.text(column, row, show(Estimate(grid[row, column], 1)), ha="center", va="center", **style)
         best = series[label][0]
         corner = columns.index(best.shown[names[0]]) - 0.5, rows.index(best.shown[names[1]]) - 0.5
@@ -205,7 +205,7 @@ def _heat_map(groups: Sequence[Group], names: Sequence[str], measure: Measure) -
     for panel in axes[:: len(measure.panels)]:
         panel.set_ylabel(shortened(names[1]))
     darker = "larger" if measure.higher_is_better is None else "better"
-    caption = f"The mean over seeds; darker is {darker}. The frame marks the best on dev. A blank cell has no figure."
+    caption = f"The mean over seeds; darker is {darker}. The frame marks the best on dev."
     if len(series) < len(every):
         caption += f" Of {len(every)} such maps, the {len(series)} that reach highest on dev are drawn."
     return Chart(" × ".join(names), caption, figure, measure.name)

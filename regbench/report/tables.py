@@ -1,11 +1,11 @@
 """The report's columns as text, for every format that people read."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from regbench.report.groups import Group
+from regbench.report.groups import Group, stack_name
 from regbench.report.labels import plain
 from regbench.report.runs import Run
 from regbench.report.statistics import Estimate
@@ -70,18 +70,25 @@ def section_table(found: Study, section: Section, detailed: bool = False) -> Tab
         for split in (("dev", "test") if detailed else splits)
         if other != metric
     ]
-    gap = numbers("gap", [_mean_only(group.estimate(lambda run: run.gap(metric))) for group in groups], metric)
     evaluated = dict.fromkeys(title for group in groups for run in group.runs for title in run.evaluation)
     return Table(
-        f"{section.data}: {with_unit(metric)}, best on dev first",
+        f"{_subject(section)}: {with_unit(metric)}, best on dev first",
         Column("group", [group.label for group in groups]),
         [
             score_columns(groups, metric),
             versus,
-            [*others, gap, _times(groups)],
+            [*others, _gaps(groups, metric), _times(groups)],
             *([_evaluation_column(groups, title)] for title in evaluated),
         ],
     )
+
+
+def _subject(section: Section) -> str:
+    """The data, with the model and the stack where the labels do not name them."""
+    models = {group.settings.get("model.name") or group.settings.get("model") for group in section.groups}
+    stacks = {stack_name(group.stack) if group.shown else "none" for group in section.groups}
+    shared = [next(iter(each)) for each in (models, stacks) if len(each) == 1]
+    return plain(", ".join([section.data, *(str(each) for each in shared if each not in (None, "none"))]))
 
 
 def score_columns(groups: Sequence[Group], metric: str) -> list[Column]:
@@ -91,7 +98,7 @@ def score_columns(groups: Sequence[Group], metric: str) -> list[Column]:
 
 
 def difference_columns(comparisons: Sequence[Comparison | None], metric: str) -> list[Column]:
-    gains = {f"Δ {split}": [each and each.difference(split) for each in comparisons] for split in ("dev", "test")}
+    gains = {f"Δ {split}": [c.difference(split) if c else None for c in comparisons] for split in ("dev", "test")}
     return [*alike(gains, metric, sign="+"), Column(VERDICT, [each.words if each else "" for each in comparisons])]
 
 
@@ -99,7 +106,7 @@ def alike(estimates: dict[str, list[Estimate | None]], metric: str, sign: str = 
     """Columns that share their number of decimals."""
     show = formatter([each for column in estimates.values() for each in column if each], metric, sign)
     return [
-        Column(title, [show(each) if each else "" for each in column], [each and each.mean for each in column])
+        Column(title, [show(each) if each else "" for each in column], _means(column))
         for title, column in estimates.items()
     ]
 
@@ -123,12 +130,18 @@ def formatter(estimates: Sequence[Estimate], metric: str, sign: str = "") -> Cal
     return lambda each: number(each.mean * scale, sign) + ("" if each.ci95 is None else f"±{number(each.ci95 * scale)}")
 
 
-def _mean_only(estimate: Estimate | None) -> Estimate | None:
-    return estimate and Estimate(estimate.mean, estimate.n)
+def _means(estimates: Iterable[Estimate | None]) -> list[float | None]:
+    return [each.mean if each else None for each in estimates]
+
+
+def _gaps(groups: Sequence[Group], metric: str) -> Column:
+    show = formatter([dev for group in groups if (dev := group.score("dev"))], metric)
+    gaps = _means(group.estimate(lambda run: run.gap(metric)) for group in groups)
+    return Column("gap", ["" if gap is None else show(Estimate(gap, 1)) for gap in gaps], gaps)
 
 
 def _times(groups: Sequence[Group]) -> Column:
-    seconds = [time and time.mean for time in (group.estimate(seconds_of) for group in groups)]
+    seconds = _means(group.estimate(seconds_of) for group in groups)
     return Column("time", ["" if each is None else _duration(each) for each in seconds], seconds)
 
 
@@ -143,7 +156,7 @@ def _duration(seconds: float) -> str:
 
 def _evaluation_column(groups: Sequence[Group], title: str) -> Column:
     """A cell says how many runs it rests on, where only some were evaluated."""
-    estimates = [group.estimate(lambda run: run.evaluation.get(title)) for group in groups]
+    estimates = [group.evaluated(title) for group in groups]
     column = numbers(metric_name(title.removesuffix(" accuracy")), estimates, title)
     column.cells = [
         f"{cell} (n={estimate.n})" if estimate and estimate.n < len(group.runs) else cell

@@ -1,17 +1,35 @@
 """How often verdicts are wrong, on simulated runs. `python -m tests.report.error_rates` prints the docs' figures."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import stats
 
 from regbench.report.statistics import LEVEL, holm, over_seeds_and_examples
 
-SKILL, SEED_LUCK, NOISE = 1.0, 0.02, 0.3
+SKILL = 1.0
 
 
-def margins(rng: np.random.Generator, groups: int, seeds: int, examples: int, stack_luck: float) -> np.ndarray:
+class Luck(NamedTuple):
+    """Standard deviations, where that of an example's difficulty is 1."""
+
+    stack: float  # of a group with an example, the same for every seed
+    seed: float  # of a run with all the examples
+    noise: float  # of a run with an example
+
+
+LUCKS = {
+    "noise": Luck(0, 0.02, 0.3),
+    "examples": Luck(0.3, 0.02, 0.1),
+    "seeds": Luck(0.1, 0.1, 0.1),
+    "all": Luck(0.3, 0.05, 0.3),
+}
+
+
+def margins(rng: np.random.Generator, groups: int, seeds: int, examples: int, luck: Luck) -> np.ndarray:
     """By group, seed and example. Above zero is right, and every group is as good as the others."""
-    shared = SKILL + rng.normal(size=examples) + stack_luck * rng.normal(size=(groups, 1, examples))
-    own = SEED_LUCK * rng.normal(size=(groups, seeds, 1)) + NOISE * rng.normal(size=(groups, seeds, examples))
+    shared = SKILL + rng.normal(size=examples) + luck.stack * rng.normal(size=(groups, 1, examples))
+    own = luck.seed * rng.normal(size=(groups, seeds, 1)) + luck.noise * rng.normal(size=(groups, seeds, examples))
     return shared + own
 
 
@@ -24,41 +42,38 @@ def adjusted_p(by_group: np.ndarray, seeds_alone: bool = False) -> np.ndarray:
     differences = by_group[1:] - by_group[0]
     means = differences.mean(2)
     if seeds_alone:
-        return np.array(holm(stats.ttest_1samp(means, 0, axis=1).pvalue))
+        return np.array(holm(np.nan_to_num(stats.ttest_1samp(means, 0, axis=1).pvalue, nan=1)))
     shares = (differences - means[..., None]) / differences.shape[2]
     return np.array(holm([over_seeds_and_examples(*each).p for each in zip(means, shares, strict=True)]))
 
 
 def false_verdicts(
-    reports: int, seeds: int, examples: int, stack_luck: float, metric: str = "accuracy", seeds_alone: bool = False
+    reports: int, seeds: int, examples: int, luck: Luck, metric: str = "accuracy", seeds_alone: bool = False
 ) -> float:
     """The share of reports, of 20 equally good groups each, that give some verdict."""
     rng = np.random.default_rng(0)
-    draws = (scores(margins(rng, 20, seeds, examples, stack_luck), metric) for _ in range(reports))
+    draws = (scores(margins(rng, 20, seeds, examples, luck), metric) for _ in range(reports))
     return float(np.mean([(adjusted_p(draw, seeds_alone) < LEVEL).any() for draw in draws]))
 
 
-def power(reports: int, examples: int, stack_luck: float) -> float:
+def power(reports: int, examples: int, luck: Luck) -> float:
     """How often one of three groups is found to help, with five seeds, when it is four standard deviations better.
 
     The deviation is that of one run's accuracy over seeds.
     """
     rng = np.random.default_rng(0)
-    deviation = np.sqrt((margins(rng, 200, 5, examples, stack_luck) > 0).mean(2).var(1, ddof=1).mean())
-    spread = np.sqrt(1 + stack_luck**2 + SEED_LUCK**2 + NOISE**2)
+    deviation = np.sqrt((margins(rng, 200, 5, examples, luck) > 0).mean(2).var(1, ddof=1).mean())
+    spread = np.sqrt(1 + np.square(luck).sum())
     extra_skill = spread * stats.norm.ppf(stats.norm.cdf(SKILL / spread) + 4 * deviation) - SKILL
     skills = np.array([0, extra_skill, 0])[:, None, None]
-    draws = (scores(margins(rng, 3, 5, examples, stack_luck) + skills, "accuracy") for _ in range(reports))
+    draws = (scores(margins(rng, 3, 5, examples, luck) + skills, "accuracy") for _ in range(reports))
     return float(np.mean([adjusted_p(draw)[0] < LEVEL for draw in draws]))
 
 
 if __name__ == "__main__":
-    for luck in (0, 0.1, 0.3):
-        for examples in (50, 450):
-            for seeds in (2, 5, 20):
-                rates = [false_verdicts(1000, seeds, examples, luck, metric) for metric in ("accuracy", "loss")]
-                alone = false_verdicts(200, seeds, examples, luck, seeds_alone=True)
-                print(f"{luck=} {examples=} {seeds=}: accuracy {rates[0]:.1%}, loss {rates[1]:.1%}, t test {alone:.1%}")
-        print(
-            f"{luck=}: found", *(f"{power(1000, examples, luck):.1%} of {examples}" for examples in (450, 1000, 6000))
-        )
+    for name, luck in LUCKS.items():
+        for examples, seeds in ((50, 5), (50, 20), (450, 2), (450, 5), (450, 20)):
+            rates = [false_verdicts(2000, seeds, examples, luck, metric) for metric in ("accuracy", "loss")]
+            alone = false_verdicts(500, seeds, examples, luck, seeds_alone=True)
+            print(f"{name}, {examples=}, {seeds=}: accuracy {rates[0]:.1%}, loss {rates[1]:.1%}, t test {alone:.1%}")
+        print(f"{name}, found:", *(f"{power(2000, examples, luck):.1%} with {examples=}" for examples in (450, 1000)))

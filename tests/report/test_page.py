@@ -72,7 +72,7 @@ def test_two_swept_numbers_make_a_heat_map_of_the_means(world, groups):
         charts["lam × p", "accuracy"].axes[0].collections[0].get_array().filled(np.nan), expected
     )
     along = charts["Along lam", "accuracy"].axes[0]
-    assert [tick.get_text() for tick in along.get_xticklabels()] == ["0", "1e-4", "1e-3", "0.01"]
+    assert [tick.get_text() for tick in along.get_xticklabels()] == ["0", "1e-4", "0.001", "0.01"]
     np.testing.assert_allclose(along.lines[0].get_xydata(), [[-5, 100 * expected[0, 0]], [-4, 100 * expected[0, 1]]])
 
 

@@ -7,7 +7,7 @@ from scipy import stats
 from regbench.evaluation.metrics import summarize
 from regbench.report.influence import INFLUENCES
 from regbench.report.statistics import holm, over_seeds, over_seeds_and_examples
-from tests.report.error_rates import false_verdicts, power
+from tests.report.error_rates import LUCKS, false_verdicts, power
 
 
 def estimate_of(differences):
@@ -78,13 +78,13 @@ def test_influences_give_the_bootstraps_standard_error(metric):
 
 @pytest.mark.parametrize(("seeds", "examples"), [(5, 450), (20, 450), (5, 50), (20, 50)])
 def test_equally_good_groups_rarely_get_a_verdict(seeds, examples):
-    assert false_verdicts(150, seeds, examples, stack_luck=0.3) <= 0.06
+    assert false_verdicts(150, seeds, examples, LUCKS["all"]) <= 0.06
 
 
 def test_a_t_test_over_seeds_alone_would_be_fooled_by_that_simulation():
-    assert false_verdicts(20, 20, 450, stack_luck=0.3, seeds_alone=True) > 0.5
+    assert false_verdicts(20, 20, 450, LUCKS["all"], seeds_alone=True) > 0.5
 
 
-@pytest.mark.parametrize("stack_luck", [0, 0.3])
-def test_an_effect_of_four_standard_deviations_is_found(stack_luck):
-    assert power(200, 1000, stack_luck) >= 0.9
+@pytest.mark.parametrize("luck", ["noise", "seeds", "all"])
+def test_an_effect_of_four_standard_deviations_is_found(luck):
+    assert power(200, 1000, LUCKS[luck]) >= 0.9

@@ -134,7 +134,7 @@ def test_runs_on_different_data_are_never_pooled_or_paired(world, groups):
 def test_data_sets_are_ranked_apart(world, report):
     world.run()
     world.run(dataset="mnist")
-    assert [line.split(":")[0] for line in report().splitlines() if "best on" in line] == ["fashion_small", "mnist"]
+    assert [line.split(",")[0] for line in report().splitlines() if "best on" in line] == ["fashion_small", "mnist"]
 
 
 def test_the_same_data_in_another_place_is_the_same_data(world, groups):
@@ -181,6 +181,14 @@ def test_folds_are_pooled_and_a_seeds_folds_count_as_one_draw(world, groups):
     assert (mixup["n"], mixup["vs_baseline"]["seeds"], mixup["vs_baseline"]["verdict"]) == (15, 5, "helps")
     # Three folds hold 600 dev examples, against the 300 of test that they all share.
     assert mixup["vs_baseline"]["dev"]["accuracy"]["ci95"] < 0.85 * mixup["vs_baseline"]["test"]["accuracy"]["ci95"]
+
+
+def test_folds_stay_together_when_their_sizes_move_an_automatic_value(world, groups):
+    for fold, epochs in enumerate((39, 40, 40)):
+        for reg in (None, MIXUP):
+            world.runs(reg, dataset__folds=3, dataset__fold=fold, untyped={"epochs": epochs})
+    assert {label: group["n"] for label, group in groups().items()} == {"none": 9, "mixup": 9}
+    assert baselines(groups())["mixup"] == "none"
 
 
 def test_runs_without_dev_get_a_test_difference_and_no_verdict(world, groups, report):
