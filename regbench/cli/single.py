@@ -7,6 +7,7 @@ from regbench.cli.terminal import command, err, format_figure, out, plain_table,
 from regbench.config.request import Request, RunSpec
 from regbench.runs.execute import Watcher, execute
 from regbench.runs.folder import claim_folder
+from regbench.runs.lock import working_in
 from regbench.runs.result import Result
 from regbench.training.figures import Figures
 from regbench.training.job import Job, prepare
@@ -18,7 +19,9 @@ MOST_PLAIN_LINES = 50
 def run_single(request: Request) -> int:
     (spec,) = request.runs
     job = prepare(spec.config)
-    return train_and_show(spec, job, claim_folder(request.folder, request.label))
+    folder = claim_folder(request.folder, request.label)
+    with working_in(folder):
+        return train_and_show(spec, job, folder)
 
 
 def train_and_show(spec: RunSpec, job: Job, folder: Path) -> int:
@@ -77,6 +80,12 @@ class ProgressWatcher(Watcher):
         self.plan, self.bar = job.plan, progress_bar()
         self.task = self.bar.add_task(f"epoch 1/{self.plan.epochs}", total=self.plan.steps, note="")
         self.steps, self.next_update = 0, 0.0
+
+    def start(self, epochs_done: int) -> None:
+        self.steps = epochs_done * self.plan.steps_per_epoch
+        if epochs_done:
+            err.print(f"Going on after epoch {epochs_done}.")
+            self.bar.reset(self.task, completed=self.steps, description=f"epoch {epochs_done + 1}/{self.plan.epochs}")
 
     def step(self) -> None:
         self.steps += 1

@@ -1,22 +1,31 @@
 """One run from start to end: however it ends, its folder says so."""
 
+import errno
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 import torch
 
 from regbench.config.request import RunSpec
 from regbench.regularizers.base import Batch
-from regbench.runs.record import LOG, Record
+from regbench.runs.checkpoint import Checkpoints
+from regbench.runs.record import LOG, Record, why_unwritten
 from regbench.runs.result import Result
 from regbench.training.figures import Figures
 from regbench.training.job import Job
 from regbench.training.loop import Diverged, train
 from regbench.training.state import State
 
+SETTLED = ("finished", "diverged")  # training such a run again would change nothing
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 class Watcher:
     """Is told of a run's progress."""
+
+    def start(self, epochs_done: int) -> None:
+        pass
 
     def step(self) -> None:
         pass
@@ -26,34 +35,46 @@ class Watcher:
 
 
 def execute(spec: RunSpec, job: Job, folder: Path, watcher: Watcher | None = None) -> Result:
-    watcher = watcher or Watcher()
-    record = Record(folder, spec, job)
-    history: list[Figures] = []
+    """Trains the job from its folder's checkpoint, or from the start. The caller holds the folder's lock."""
+    record, checkpoints = Record(folder, spec, job), Checkpoints(folder)
+    try:
+        _train(job, record, checkpoints, watcher or Watcher())
+        result = record.close("finished")
+    except KeyboardInterrupt:
+        record.close("interrupted")
+        raise
+    except Diverged:
+        result = record.close("diverged", _why_diverged(job, len(record.history) + 1))
+    except Exception as error:
+        with suppress(OSError):
+            record.log(traceback.format_exc())
+        result = record.close("failed", _why_failed(error, job, folder))
+    if result["status"] in SETTLED:
+        checkpoints.discard()
+    return result
+
+
+def _train(job: Job, record: Record, checkpoints: Checkpoints, watcher: Watcher) -> None:
+    record.open()
+    state = State(job)
+    if saved := checkpoints.read():
+        state.load_state_dict(saved["state"])
+    record.follow(state.history, saved["seconds"] if saved else 0.0)
+    watcher.start(state.epoch)
     first_batch: list[Batch] = []
 
     def on_step(batch: Batch) -> None:
-        if not history and not first_batch:
+        if not state.history and not first_batch:
             first_batch.append(batch)  # drawn after the epoch, when waiting for the device costs nothing
         watcher.step()
 
-    try:
-        state = State(job)
-        history = state.history
-        for figures in train(state, on_step):
-            if first_batch:
-                record.first_batch(first_batch.pop())
-            record.epoch(state.epoch, figures)
-            watcher.epoch(state.epoch, figures)
-        record.selected_model(state)
-    except KeyboardInterrupt:
-        record.close("interrupted", history)
-        raise
-    except Diverged:
-        return record.close("diverged", history, _why_diverged(job, len(history) + 1))
-    except Exception as error:
-        record.log(traceback.format_exc())
-        return record.close("failed", history, _why_failed(error, job, folder))
-    return record.close("finished", history)
+    for figures in train(state, on_step):
+        if first_batch:
+            record.first_batch(first_batch.pop())
+        record.epoch(state.epoch, figures)
+        checkpoints.save_if_due(state, record.seconds)  # after the curves, which then have no gap
+        watcher.epoch(state.epoch, figures)
+    record.selected_model(state)
 
 
 def _why_diverged(job: Job, epoch: int) -> str:
@@ -78,4 +99,7 @@ def _why_failed(error: Exception, job: Job, folder: Path) -> str:
         return (
             f"Out of memory on {job.plan.device}. Lower batch_size (now {job.plan.batch_size}) or, in a sweep, workers."
         )
+    for cause in error, error.__context__:  # torch.save hides it behind an error of its own
+        if isinstance(cause, OSError) and cause.errno in NO_ROOM:
+            return why_unwritten(cause)
     return f"{type(error).__name__}: {error} (the traceback is in {folder / LOG})"

@@ -2,6 +2,7 @@
 
 import platform
 import time
+from contextlib import ExitStack
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -17,7 +18,7 @@ from regbench.files import replacing, write_json
 from regbench.models import saved
 from regbench.regularizers.base import Batch
 from regbench.runs.events import Events
-from regbench.runs.result import CURVES, EXAMPLES, FORMAT, RESULT, Result, Status
+from regbench.runs.result import CURVES, EXAMPLES, FORMAT, RESULT, Result, Status, read_result
 from regbench.training.figures import Figures, of_split
 from regbench.training.job import Job
 from regbench.training.state import State
@@ -28,18 +29,37 @@ VERSION = version("regbench")
 
 class Record:
     def __init__(self, folder: Path, spec: RunSpec, job: Job) -> None:
-        self.folder, self.job, self.started = folder, job, time.monotonic()
+        self.folder, self.spec, self.job, self.started = folder, spec, job, time.monotonic()
         self.result = _unfinished_result(spec, job)
-        (folder / ".hydra").mkdir(parents=True, exist_ok=True)
+        self.history: list[Figures] = []
+        self._open_files = ExitStack()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.started
+
+    def open(self) -> None:
+        spec, hydra = self.spec, self.folder / ".hydra"
+        hydra.mkdir(parents=True, exist_ok=True)
         configs = {"config": _yaml(spec.config), "overrides": _yaml(spec.overrides), "hydra": spec.hydra_yaml}
         for name, text in configs.items():
-            with replacing(folder / ".hydra" / f"{name}.yaml") as file:
-                file.write(text.encode())
-        write_json(folder / RESULT, self.result)
-        self.log(f"regbench train {' '.join(spec.overrides)}", *job.plan.data.notes)
-        self.events = Events(folder)
-        self.events.hparams(_hparams(job.config), row=f"{folder.resolve().parent.name}/{folder.resolve().name}")
-        self.events.overlays(["loss", "accuracy" if job.plan.data.schema.classes else "rmse"])
+            if not (hydra / f"{name}.yaml").exists():
+                with replacing(hydra / f"{name}.yaml") as file:
+                    file.write(text.encode())
+        write_json(self.folder / RESULT, self.result)
+        self.log(f"regbench train {' '.join(spec.overrides)}", *self.job.plan.data.notes)
+
+    def follow(self, history: list[Figures], seconds: float) -> None:
+        """Starts the curves after the epochs in `history`, which took `seconds`. Training goes on to extend it."""
+        self.history, self.started = history, self.started - seconds
+        self.events = Events(self.folder, len(history) + 1 if history else 0)
+        self._open_files.callback(self.events.close)
+        if history:
+            self.log(f"resumed after epoch {len(history)}")
+        else:
+            folder = self.folder.resolve()
+            self.events.hparams(_hparams(self.job.config), row=f"{folder.parent.name}/{folder.name}")
+            self.events.overlays(["loss", "accuracy" if self.job.plan.data.schema.classes else "rmse"])
 
     def log(self, *lines: str) -> None:
         with (self.folder / LOG).open("a", encoding="utf-8") as file:
@@ -73,16 +93,31 @@ class Record:
         self.result["metrics"] = {split: of_split(figures, split) for split in plan.data.splits}
         self.result["selected_epoch"] = state.selected_epoch
 
-    def close(self, status: Status, history: list[Figures], error: str | None = None) -> Result:
+    def close(self, status: Status, error: str | None = None) -> Result:
         """result.json is written last, so a run that says it finished has all its files."""
-        self.events.close()
-        self.log(f"{status}: {error}" if error else status)
-        tags = dict.fromkeys(tag for figures in history for tag in figures)
-        write_json(self.folder / CURVES, {tag: [figures.get(tag) for figures in history] for tag in tags})
-        seconds = round(time.monotonic() - self.started, 3)
-        self.result |= {"status": status, "error": error, "epochs_run": len(history), "seconds": seconds}
-        write_json(self.folder / RESULT, self.result)
-        return self.result
+        history = self.history
+        ending: Result = self.result | {"status": status, "error": error, "epochs_run": len(history)}
+        ending["seconds"] = round(self.seconds, 3)
+        try:
+            self._open_files.close()
+            self.log(f"{status}: {error}" if error else status)
+            tags = dict.fromkeys(tag for figures in history for tag in figures)
+            write_json(self.folder / CURVES, {tag: [figures.get(tag) for figures in history] for tag in tags})
+            write_json(self.folder / RESULT, ending)
+        except OSError as refusal:  # the folder still says `interrupted`
+            return ending | {"status": "failed", "error": why_unwritten(refusal), "metrics": {}}
+        return ending
+
+
+def record_failure(folder: Path, spec: RunSpec, job: Job, error: str) -> None:
+    """For a run that could not say so itself, as when its process was killed."""
+    folder.mkdir(exist_ok=True)
+    result = read_result(folder) if (folder / RESULT).exists() else _unfinished_result(spec, job)
+    write_json(folder / RESULT, result | {"status": "failed", "error": error})
+
+
+def why_unwritten(error: OSError) -> str:
+    return f"Its folder cannot be written to: {error.strerror}. Make room, and resume it."
 
 
 def _unfinished_result(spec: RunSpec, job: Job) -> Result:
@@ -127,4 +162,4 @@ def _hparams(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _yaml(content: Any) -> str:
-    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+    return yaml.dump(content, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True)
