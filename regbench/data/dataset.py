@@ -44,6 +44,7 @@ class Dataset:
     metric: Literal["accuracy", "balanced_accuracy", "rmse"]  # what `metric=auto` means here
     class_weights: Tensor | None = None  # for the training loss; their mean over train examples is 1
     notes: tuple[str, ...] = ()  # for the user: what was made of their columns or files
+    nominal_size: int | None = None  # about len(train), but equal for all folds and under refit, so defaults are too
 
     @property
     def splits(self) -> dict[str, Split]:

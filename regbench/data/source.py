@@ -48,6 +48,11 @@ class Source(Splitter, ABC):
         pool, dev, test, split_notes = self.divide(examples)
         train = self.sample("train_size", examples, pool)
         held = np.concatenate([dev, test])
+        nominal = (
+            self.count("train_size", (len(pool) + len(dev)) * (self.folds - 1) // self.folds)
+            if self.folds
+            else len(train)
+        )
         if refit:
             train, held = np.concatenate([train, dev]), test
         inputs = examples.inputs(train) if callable(examples.inputs) else examples.inputs
@@ -72,6 +77,7 @@ class Source(Splitter, ABC):
             metric=metric,
             class_weights=_balancing(labels, len(targets.classes)) if self.class_weight == "balanced" else None,
             notes=examples.notes + inputs.notes + split_notes + class_notes,
+            nominal_size=nominal,
         )
 
     def _check_task(self, targets: Targets) -> None:

@@ -70,13 +70,17 @@ class Splitter:
 
     def sample(self, key: str, examples: Examples, rows: np.ndarray) -> np.ndarray:
         """As many of `rows` as the key asks for. Samples are stratified, and a larger one holds each smaller one."""
-        size = getattr(self, key)
-        count = len(rows) if size in ("all", "auto", 1) else _count(size, len(rows))
+        count = self.count(key, len(rows))
         if count > len(rows):
-            raise BadInput(f"dataset.{key}={size} is too many: that split has {len(rows):,} examples.")
+            raise BadInput(f"dataset.{key}={count} is too many: that split has {len(rows):,} examples.")
         draw = draws(distinct(examples.fingerprints[rows]), self.split_seed, key)
         order = stratified_order(draw, strata(examples.targets, rows), one_of_each_first=True)
         return rows[order[:count]]
+
+    def count(self, key: str, available: int) -> int:
+        """A sample of one example is of no use, so 1 is the whole share, as in `train_size=0.25,0.5,1`."""
+        size = getattr(self, key)
+        return available if size in ("all", "auto", 1) else _count(size, available)
 
     def _held_out(self, key: str, total: int, left: int) -> int:
         size = getattr(self, key)
