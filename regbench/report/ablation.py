@@ -1,6 +1,5 @@
 """What each regularizer of a stack adds alone, and what the stack loses without it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +7,7 @@ from regbench.errors import BadInput
 from regbench.report import notes
 from regbench.report.findings import in_words
 from regbench.report.groups import Group, override_key, regularizer_of, stack_name
-from regbench.report.labels import as_overrides, plain
+from regbench.report.labels import as_overrides, as_typed, plain
 from regbench.report.records import comparison_record, score_record
 from regbench.report.study import Study
 from regbench.report.tables import Column, Table, difference_columns, section_table, with_unit
@@ -41,7 +40,9 @@ class Ablation:
     def questions(self) -> dict[str, list[tuple[str, Comparison]]]:
         asked = {"What each adds alone": self.alone, "What the stack loses without it": self.within}
         return {
-            title: [(name if name == WHOLE else _stated(each.group, [name]), each) for name, each in answers.items()]
+            title: [
+                (f"{plain(name)} {_choices(each.group).get(name, '')}".strip(), each) for name, each in answers.items()
+            ]
             for title, answers in asked.items()
             if answers
         }
@@ -50,7 +51,10 @@ class Ablation:
         section = self.found.sections[0]
         rows = replace(section, groups=[group for group in section.groups if group in self.rows.values()])
         scores = section_table(replace(self.found, baselines={}, comparisons={}), rows, detailed)
-        scores.labels = Column("stack", list(map(self._label, rows.groups)))
+        scores.labels = Column("stack", list(map(self._name, rows.groups)))
+        choices = list(map(_choices, rows.groups))
+        names = dict.fromkeys(name for row in sorted(choices, key=len, reverse=True) for name in row)
+        scores.blocks.insert(0, [Column(name, [row.get(name, "-") for row in choices]) for name in names])
         return [
             scores,
             *(
@@ -81,19 +85,22 @@ class Ablation:
     def records(self) -> list[dict[str, Any]]:
         asked = {"alone": self.alone, "within_stack": self.within}
         return [
-            {"regularizer": name, "question": question, "label": self._label(each.group), **comparison_record(each)}
-            | {"baseline": self._label(each.baseline), "with": score_record(each.group)}
+            {
+                "regularizer": name,
+                "question": question,
+                **comparison_record(each),
+                "baseline": self._name(each.baseline),
+            }
+            | {
+                side: {"strengths": _choices(group), **score_record(group)}
+                for side, group in (("with", each.group), ("without", each.baseline))
+            }
             for question, answers in asked.items()
             for name, each in answers.items()
         ]
 
-    def _label(self, group: Group) -> str:
-        name = ablation_stacks(self.base, frozenset().union(*self.rows) - self.base)[group.stack]
-        parts = sorted(group.stack - self.base)
-        if len(parts) == 1:
-            return "+" * bool(self.base) + _stated(group, parts)
-        stated = _stated(group, parts or sorted(self.base))
-        return plain(f"{name} ({stated})" if parts else stated if self.base else f"{name} {stated}".strip())
+    def _name(self, group: Group) -> str:
+        return plain(ablation_stacks(self.base, frozenset().union(*self.rows) - self.base)[group.stack])
 
 
 def ablate(found: Study) -> Ablation:
@@ -124,12 +131,15 @@ def ablate(found: Study) -> Ablation:
     return Ablation(found, base, rows, *answers)
 
 
-def _stated(group: Group, regularizers: Iterable[str]) -> str:
-    """Each regularizer with its strength, and then anything else that was chosen for the row."""
-    stated = [" ".join([name, *as_overrides(_strength(group, name))]) for name in regularizers]
-    others = {key: group.settings[key] for key in group.telling if key in group.settings}
-    chosen = {key: value for key, value in others.items() if regularizer_of(key) is None}
-    return plain(" ".join([", ".join(stated), *as_overrides(chosen)]).strip())
+def _choices(group: Group) -> dict[str, str]:
+    """The strength of each of its regularizers, and any other setting that was chosen for it."""
+    choices = {name: " ".join(as_overrides(_strength(group, name))) or "on" for name in sorted(group.stack)}
+    choices |= {
+        key: as_typed(value)
+        for key, value in zip(group.telling, group.shown.values(), strict=True)
+        if not regularizer_of(key)
+    }
+    return {plain(name): plain(choice) for name, choice in choices.items()}
 
 
 def _strength(group: Group, regularizer: str) -> dict[str, Any]:

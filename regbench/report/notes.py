@@ -6,7 +6,7 @@ from regbench.report.labels import plain
 from regbench.report.study import Study
 from regbench.report.verdicts import Comparison
 
-UNFINISHED = {"diverged": "diverged", "failed": "failed", "interrupted": "unfinished"}
+UNFINISHED = {"diverged": "diverged", "failed": "failed", "interrupted": "unfinished", "not_started": "not started"}
 WHY_NO_VERDICT = {
     "one seed": "One seed gives no verdict: sweep over seed=0,1,2,3,4.",
     "no examples": "No verdict where a run's per-example results are missing.",
@@ -37,7 +37,11 @@ def unfinished(found: Study, most: int) -> list[str]:
         for run in found.attempts
         if (status := run.result["status"]) != "finished"
     ]
-    return _first(lines, most)
+    waiting = [f"{sweep} has {counted(count, 'run')} not started." for sweep, count in found.not_started.items()]
+    resumable = waiting or found.statuses["interrupted"]
+    return _first([*waiting, *lines], most) + ["`regbench resume PATH` finishes what was interrupted."] * bool(
+        resumable
+    )
 
 
 def unreadable(found: Study, most: int) -> list[str]:

@@ -17,11 +17,11 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def study_record(found: Study) -> dict[str, Any]:
-    unfinished = [
+    unfinished: list[dict[str, Any]] = [
         {"folder": str(run.folder), "status": run.result["status"], "error": run.result["error"]}
         for run in found.attempts
         if not run.finished
-    ]
+    ] + [{"folder": str(sweep), "status": "not_started", "runs": count} for sweep, count in found.not_started.items()]
     return {
         "groups": [_group_record(found, section, group) for section in found.sections for group in section.groups],
         "statuses": dict(found.statuses),

@@ -1,8 +1,7 @@
-"""Finds the runs under some paths and reads them. A damaged file is named, and the rest are still read."""
+"""One run as a report sees it. Any of its files may be damaged."""
 
 import json
 import math
-import os
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -14,7 +13,6 @@ from typing import Any, get_args
 import numpy as np
 
 from regbench.errors import BadInput
-from regbench.progress import silent, working
 from regbench.runs.result import (
     CURVES,
     EVALUATION,
@@ -28,7 +26,6 @@ from regbench.runs.result import (
 )
 
 SPLITS = ("train", "dev", "test")
-RUNS_READ_AT_ONCE = 300  # too quickly for a progress bar
 # What using JSON or arrays of the wrong shape raises.
 MALFORMED = (ValueError, KeyError, TypeError, AttributeError, IndexError)
 
@@ -92,44 +89,7 @@ class Run:
         return None
 
 
-def find_runs(paths: Sequence[Path], problems: list[str]) -> list[Run]:
-    folders = list(_run_folders(paths))
-    runs = []
-    with (working if len(folders) > RUNS_READ_AT_ONCE else silent)("Reading runs", len(folders)) as advance:
-        for folder in folders:
-            try:
-                runs.append(_read_run(folder, problems))
-            except BadInput as error:
-                problems.append(str(error))
-            advance(1)
-    if not runs:
-        raise BadInput(problems[0] + (f" Nor can {len(problems) - 1} more be read." if problems[1:] else ""))
-    return runs
-
-
-def _run_folders(paths: Sequence[Path]) -> Iterator[Path]:
-    seen: set[str] = set()
-    for path in paths:
-        if not path.exists():
-            raise BadInput(f"{path} does not exist. Give the folder of a run or a sweep, or one above them.")
-        found = list(_walk(path.parent if path.name == RESULT else path))
-        if not found:
-            raise BadInput(f"{path} holds no runs (no {RESULT} is under it). `regbench train` leaves them in outputs.")
-        yield from (folder for real, folder in found if real not in seen)
-        seen.update(real for real, _ in found)
-
-
-def _walk(top: Path) -> Iterator[tuple[str, Path]]:
-    visited = set()
-    for folder, subfolders, files in os.walk(top, followlinks=True):
-        real = os.path.realpath(folder)
-        subfolders[:] = [] if real in visited else sorted(name for name in subfolders if not name.startswith("."))
-        if RESULT in files and real not in visited:
-            yield real, Path(folder)
-        visited.add(real)
-
-
-def _read_run(folder: Path, problems: list[str]) -> Run:
+def read_run(folder: Path, problems: list[str]) -> Run:
     result = read_result(folder)
     try:
         settings = dict(_flatten(result["config"]))

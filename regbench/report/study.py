@@ -8,10 +8,11 @@ from pathlib import Path
 
 from regbench.errors import BadInput, suggest
 from regbench.report.baselines import default_baselines, named_baselines
+from regbench.report.discovery import find_runs
 from regbench.report.groups import Group, group_runs
 from regbench.report.influence import INFLUENCES
 from regbench.report.labels import label_groups, plain
-from regbench.report.runs import Run, find_runs
+from regbench.report.runs import Run
 from regbench.report.verdicts import Comparison, compare
 from regbench.runs.result import higher_is_better
 
@@ -27,9 +28,9 @@ class Section:
 
 @dataclass
 class Study:
-    paths: Sequence[Path]
     sections: list[Section]
     repeats: int  # runs that were found again, and left out
+    not_started: dict[Path, int]  # how many of each sweep's runs
     problems: list[str]  # files that could not be read
     baselines: dict[Group, Group] = field(default_factory=dict)
     comparisons: dict[Group, Comparison] = field(default_factory=dict)
@@ -44,7 +45,8 @@ class Study:
 
     @property
     def statuses(self) -> Counter[str]:
-        return Counter(run.result["status"] for run in self.attempts)
+        started = Counter[str](run.result["status"] for run in self.attempts)
+        return started + Counter(not_started=sum(self.not_started.values()))
 
     def is_baseline(self, group: Group) -> bool:
         return self.baselines.get(group) is group
@@ -65,8 +67,7 @@ def study(
 
 def gather(paths: Sequence[Path], metric: str | None = None) -> Study:
     """The runs under `paths`, grouped and ranked, with no comparisons yet."""
-    problems: list[str] = []
-    runs = find_runs(paths, problems)
+    runs, not_started, problems = find_runs(paths)
     groups = group_runs(runs)
     if metric is not None:
         _choose_metric(groups, metric)
@@ -77,7 +78,7 @@ def gather(paths: Sequence[Path], metric: str | None = None) -> Study:
     for members in by_section.values():
         label_groups(members)
     sections = [Section(data, name, ranked(members)) for (data, name), members in sorted(by_section.items())]
-    return Study(paths, sections, len(runs) - sum(len(group.attempts) for group in groups), problems)
+    return Study(sections, len(runs) - sum(len(group.attempts) for group in groups), not_started, problems)
 
 
 def ranked(groups: Iterable[Group]) -> list[Group]:

@@ -7,9 +7,9 @@ from typing import Literal
 
 from regbench.progress import silent, working
 from regbench.report.differences import Baseline, BySplit
+from regbench.report.discovery import RUNS_READ_AT_ONCE
 from regbench.report.groups import Group
 from regbench.report.influence import INFLUENCES
-from regbench.report.runs import RUNS_READ_AT_ONCE
 from regbench.report.statistics import LEVEL, Estimate, holm
 from regbench.runs.result import higher_is_better
 

@@ -34,8 +34,10 @@ def test_two_that_do_one_job_each_help_alone_and_neither_is_missed(world, report
     }
     table = report("--ablation")
     assert max(map(len, table.splitlines())) <= 80
-    for label in ("flip p=0.5", "+dropout p=0.3", "all but dropout (cutmix alpha=1, mixup alpha=0.4)"):
-        assert label in table
+    rows = [line.split()[:7] for line in table.splitlines()]
+    assert rows[1][:5] == ["stack", "cutmix", "dropout", "flip", "mixup"]
+    assert ["all", "but", "dropout", "alpha=1", "-", "p=0.5", "alpha=0.4"] in rows
+    assert table.count("dropout p=0.3") == 2
 
 
 def test_each_row_takes_its_best_strength_on_dev_and_the_verdict_allows_for_the_choice(world, report, tmp_path):
@@ -45,6 +47,10 @@ def test_each_row_takes_its_best_strength_on_dev_and_the_verdict_allows_for_the_
     world.runs({"dropout": {"p": 0.1}}, skill=1, test_skill=3)
     world.runs({"dropout": {"p": 0.9}}, skill=0)
     (row,) = answers(report).values()
-    assert (row["label"], row["baseline"], row["p"]) == ("dropout p=0.3", "none", pytest.approx(3 * unchosen))
+    assert (row["with"]["strengths"], row["baseline"], row["p"]) == (
+        {"dropout": "p=0.3"},
+        "none",
+        pytest.approx(3 * unchosen),
+    )
     report("--ablation", "--html", tmp_path / "page.html")
     assert "What each adds alone" in (tmp_path / "page.html").read_text("utf-8")

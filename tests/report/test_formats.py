@@ -33,8 +33,9 @@ def test_runs_that_did_not_finish_are_in_plain_sight(world, report, form):
     world.run(seed=2, status="diverged")
     world.run(MIXUP, status="failed")
     world.run(MIXUP, 1, status="interrupted")
+    (world.folder / "sweep.json").write_text(json.dumps({"runs": [{"folder": f"run{n}"} for n in range(8)]}))
     text = " ".join(report("--format", form).split())
-    for words in ("2/3", "0/2", "2 finished, 1 diverged, 1 failed, 1 unfinished", "the loss became NaN"):
+    for words in ("2/3", "0/2", "2 finished, 1 diverged, 1 failed, 1 unfinished, 3 not started", "the loss became NaN"):
         assert words in text
 
 
