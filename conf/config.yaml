@@ -8,6 +8,7 @@ defaults:
   - schedule: cosine
   - reg: []
   - experiment: null
+  - override hydra/launcher: regbench
 
 epochs: auto  # 20 for images; for rows, enough for the table's size
 steps: null  # in place of epochs: a fixed number of updates

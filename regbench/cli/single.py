@@ -5,6 +5,7 @@ from pathlib import Path
 
 from regbench.cli.terminal import command, err, format_figure, out, plain_table, progress_bar
 from regbench.config.request import Request, RunSpec
+from regbench.config.trust import foreign_code
 from regbench.runs.execute import Watcher, execute
 from regbench.runs.folder import claim_folder
 from regbench.runs.lock import working_in
@@ -27,12 +28,24 @@ def run_single(request: Request) -> int:
 def train_and_show(spec: RunSpec, job: Job, folder: Path) -> int:
     err.print(*job.plan.data.notes, announcement(job), sep="\n")
     watcher = ProgressWatcher(job)
+    to_resume = resume_command(folder, trust=bool(foreign_code([job.config])))
     try:
         with watcher.bar:
             result = execute(spec, job, folder, watcher)
     except KeyboardInterrupt:
-        err.print(f"Interrupted. To go on: {command('regbench', 'resume', folder)}")
+        err.print(f"Interrupted. To go on: {to_resume}")
         raise
+    status = show_ending(result, folder)
+    if result["status"] == "failed":
+        err.print(f"To try again: {to_resume}")
+    return status
+
+
+def resume_command(folder: Path, trust: bool) -> str:
+    return command("regbench", "resume", folder, *["--trust"] * trust)
+
+
+def show_ending(result: Result, folder: Path) -> int:
     if result["status"] != "finished":
         err.print(f"The run {result['status']}. {result['error']}\nRun folder: {folder}")
         return 1

@@ -5,9 +5,12 @@ import os
 import re
 import sys
 
+from hydra.types import RunMode
+
 from regbench.cli.arguments import Parser
 from regbench.config.catalogue import CONFIG_PACKAGE
 from regbench.config.compose import Composer
+from regbench.config.launchers import with_sweeper_plugin
 from regbench.config.overrides import format_override, parse_overrides
 from regbench.config.request import expand
 from regbench.runs.folder import check_free
@@ -29,6 +32,10 @@ def main(arguments: list[str]) -> int:
         return _ask_hydra(arguments)
     options = _parser().parse(arguments)
     composer = Composer(options.config_dir, options.config_name)
+    if (plugin := with_sweeper_plugin(options.overrides, composer)) and (
+        options.multirun or plugin.hydra.mode == RunMode.MULTIRUN
+    ):
+        return _plugin_sweep(options, composer)
     request = expand(options.overrides, options.multirun, composer)
     if options.cfg or options.info:
         return _ask_hydra(_for_hydra(options, composer))
@@ -48,6 +55,14 @@ def main(arguments: list[str]) -> int:
     from regbench.cli.single import run_single
 
     return run_single(request)
+
+
+def _plugin_sweep(options: argparse.Namespace, composer: Composer) -> int:
+    if options.dry_run or options.cfg or options.info:
+        raise BadInput("A sweeper plugin chooses its runs as it goes, so they cannot be shown. Leave out -m or it.")
+    from regbench.cli.sweep import run_plugin_sweep
+
+    return run_plugin_sweep(options.overrides, composer)
 
 
 def _parser() -> Parser:

@@ -11,13 +11,12 @@ from regbench.config.request import RunSpec
 from regbench.regularizers.base import Batch
 from regbench.runs.checkpoint import Checkpoints
 from regbench.runs.record import LOG, Record, why_unwritten
-from regbench.runs.result import Result
+from regbench.runs.result import SETTLED, Result
 from regbench.training.figures import Figures
 from regbench.training.job import Job
 from regbench.training.loop import Diverged, train
 from regbench.training.state import State
 
-SETTLED = ("finished", "diverged")  # training such a run again would change nothing
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 

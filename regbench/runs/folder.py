@@ -1,13 +1,19 @@
 """Where a run or sweep goes. No two ever share a folder."""
 
 import re
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from regbench.errors import BadInput
 
 OUTPUTS = Path("outputs")
+LOCK = ".lock"
+SWEEP, TUNING = "sweep.json", "tune.json"  # each marks its kind of folder
 LONGEST_NAME = 120  # bytes, well within any file system's limit
 
 
@@ -33,6 +39,22 @@ def claim_folder(wanted: str | None, label: str) -> Path:
         else:
             return folder
     raise AssertionError
+
+
+def give_up_folder(folder: Path) -> None:
+    """Undoes the claim on a folder in which nothing has run. What the user had in it stays."""
+    for name in ".hydra", ".submitit":
+        shutil.rmtree(folder / name, ignore_errors=True)
+    for name in LOCK, SWEEP, TUNING:
+        (folder / name).unlink(missing_ok=True)
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def check_same_data(config: Mapping[str, Any], hash_before: str, hash_now: str) -> None:
+    if hash_before != hash_now:
+        data = config["dataset"].get("path") or f"dataset={config['dataset']['choice']}"
+        raise BadInput(f"The data in {data} has changed since this began. Put the old data back, or start afresh.")
 
 
 def check_free(wanted: str) -> None:

@@ -7,8 +7,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from regbench.errors import BadInput
+from regbench.runs.folder import LOCK
 
-LOCK = ".lock"
 SECONDS_TO_DIE = 2  # the workers of a killed process outlive it by a moment
 
 

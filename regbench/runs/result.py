@@ -16,6 +16,7 @@ EXAMPLES = "examples.npz"
 EVALUATION = "eval.json"
 
 Status = Literal["finished", "diverged", "failed", "interrupted"]
+SETTLED = ("finished", "diverged")  # training such a run again would change nothing
 Metrics = dict[str, dict[str, float]]  # split, then metric
 
 

@@ -27,6 +27,8 @@ COPIES_OF_ACTIVATIONS = 2
 class Checked:
     demand: Demand
     data_hashes: list[str]  # one a run
+    metric: str  # of the first run
+    notes: tuple[str, ...]  # on the first run's data
 
 
 def check_runs(configs: Sequence[Config]) -> Checked:
@@ -35,7 +37,7 @@ def check_runs(configs: Sequence[Config]) -> Checked:
     for index, config in enumerate(configs):
         shape = {key: value for key, value in config.items() if key not in ("seed", "name", "optimizer", "reg")}
         families[json.dumps([shape, config["optimizer"]["_target_"]], default=repr)].append(index)
-    hashes, memory = [""] * len(configs), 0
+    hashes, memory, firsts = [""] * len(configs), 0, []
     with (working if len(families) > MODELS_BUILT_AT_ONCE else silent)("Checking the runs", len(configs)) as advance:
         for members in families.values():
             job = prepare(configs[members[0]])
@@ -43,10 +45,11 @@ def check_runs(configs: Sequence[Config]) -> Checked:
                 check_variant(configs[index], job)
                 hashes[index] = job.plan.data.hash
             memory = max(memory, _memory(job))
+            firsts.append((job.plan.metric, job.plan.data.notes))
             advance(len(members))
     workers, threads = ([int(c[key]) for c in configs if c[key] != "auto"] for key in ("workers", "threads"))
     devices = frozenset(config["device"] for config in configs)
-    return Checked(Demand(min(workers, default=None), max(threads, default=None), devices, memory), hashes)
+    return Checked(Demand(min(workers, default=None), max(threads, default=None), devices, memory), hashes, *firsts[0])
 
 
 def check_variant(config: Config, like: Job) -> None:
@@ -62,12 +65,12 @@ def check_variant(config: Config, like: Job) -> None:
 def _memory(job: Job) -> int:
     """Roughly, the bytes that a worker needs for the job."""
     model, shape = job.plan.model, job.plan.data.schema.shape
-    values = [math.prod(shape)]
+    values = [2 * math.prod(shape)]
     for layer in model.modules():
         if not any(layer.children()):
             layer.register_forward_hook(lambda _, __, out: values.append(out.numel() if isinstance(out, Tensor) else 0))
     with torch.no_grad():
-        model.eval()(torch.zeros(1, *shape))
-    activations = min(job.plan.batch_size, len(job.plan.data.train)) * sum(values)
+        model.eval()(torch.zeros(2, *shape))
+    activations = min(job.plan.batch_size, len(job.plan.data.train)) * sum(values) // 2
     weights = sum(parameter.numel() for parameter in model.parameters())
     return WORKER_BYTES + 4 * (COPIES_OF_WEIGHTS * weights + COPIES_OF_ACTIVATIONS * activations)

@@ -4,23 +4,23 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+from regbench.config.launchers import KINDS, Launcher
 from regbench.config.request import RunSpec
 from regbench.errors import BadInput
 from regbench.files import replacing
-from regbench.runs.folder import distinct_names
+from regbench.runs.folder import SWEEP, distinct_names
 from regbench.sweeps.runner import Task
 
 FORMAT = 1
-SWEEP = "sweep.json"
+GROUPS = ("dataset", "model", "norm", "optimizer", "schedule")
 
 
 @dataclass
 class Manifest:
     folder: Path
-    threads: int  # the most that `threads=auto` gives a run
-    launcher: dict[str, Any] = field(default_factory=dict)  # Hydra's node, for runs that are sent elsewhere
+    launcher: Launcher = field(default_factory=lambda: {"kind": "workers"})
+    threads: int = 1  # the most that `threads=auto` gives a run
     tasks: list[Task] = field(default_factory=list)
     data_hashes: list[str] = field(default_factory=list)
 
@@ -53,9 +53,13 @@ def read_manifest(folder: Path) -> Manifest:
         saved = json.loads((folder / SWEEP).read_bytes())
         if saved["format"] > FORMAT:
             raise BadInput(f"{folder / SWEEP} has format {saved['format']}, and this regbench reads up to {FORMAT}.")
-        manifest = Manifest(folder, max(int(saved["threads"]), 1), dict(saved["launcher"]))
+        manifest = Manifest(folder, dict(saved["launcher"]), max(int(saved["threads"]), 1))
+        if manifest.launcher["kind"] not in KINDS.values():
+            raise ValueError(manifest.launcher)
         for run in saved["runs"]:
             if Path(name := run["folder"]).name != name or name.startswith(".") or not name:
+                raise ValueError(name)
+            if not all(isinstance(run["config"][group]["choice"], str) for group in GROUPS):
                 raise ValueError(name)
             spec = RunSpec(dict(run["config"]), run["overrides"], run["label"], saved["hydra_yaml"][run["hydra_yaml"]])
             manifest.tasks.append(Task(spec, folder / name))

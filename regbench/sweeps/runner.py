@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from regbench.config.request import RunSpec
 from regbench.errors import BadInput
-from regbench.runs.execute import SETTLED, Watcher, execute
+from regbench.runs.execute import Watcher, execute
 from regbench.runs.lock import Busy, working_in
 from regbench.runs.record import record_failure
-from regbench.runs.result import RESULT, Result, Status, read_result
+from regbench.runs.result import RESULT, SETTLED, Result, Status, read_result
 from regbench.sweeps.workers import WorkerLost, Workers, prepare_here, tell_progress
 from regbench.training.job import prepare
 
@@ -38,6 +38,9 @@ class Ending:
 
 class SweepWatcher:
     """Is told of a sweep's progress."""
+
+    def began(self, runs: int, at_once: int) -> None:
+        """A batch of runs."""
 
     def tick(self, running: int, progress: float) -> None:
         """Several times a second. `progress` is how much of the running runs is done, in runs."""

@@ -64,6 +64,12 @@ def within(job: Job, most_threads: int) -> Job:
     return replace(job, threads=threads, config=job.config | {"threads": threads})
 
 
+def take_seat(threads: int) -> None:
+    """For a process that something else has started as a worker."""
+    global _seat
+    _seat = Seat(threads, None, ctypes.c_double())
+
+
 def tell_progress(share_done: float) -> None:
     """From within a piece of work, for `Workers.progress`."""
     if _seat:
