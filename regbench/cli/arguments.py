@@ -18,6 +18,10 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("overrides", nargs="*", metavar="OVERRIDE", help="key=value; `regbench list` shows the keys")
         self.add_argument("--config-dir", "-cd", type=Path, metavar="DIR", help="a folder of your own config files")
 
+    def add_saved_model(self) -> None:
+        self.add_argument("run", metavar="RUN", help="a run's folder, or its model.pt")
+        self.add_argument("--trust", action="store_true", help="let the run import and run the classes that it names")
+
     def parse(self, arguments: list[str]) -> argparse.Namespace:
         """Flags may stand anywhere among the other arguments."""
         options, unknown = self.parse_known_intermixed_args(arguments)

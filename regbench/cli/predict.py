@@ -24,7 +24,7 @@ NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 def main(arguments: list[str]) -> int:
     parser = Parser("predict", __doc__)
-    parser.add_argument("run", metavar="RUN", help="a run's folder, or its model.pt")
+    parser.add_saved_model()
     parser.add_argument("path", metavar="PATH", help="a table, an npz or npy file, an image or a folder of images")
     parser.add_argument("--output", "-o", type=Path, metavar="FILE", help="a new file, in place of standard output")
     parser.add_argument("--device", default="auto", help="cpu, cuda, cuda:N or mps")
@@ -37,7 +37,7 @@ def main(arguments: list[str]) -> int:
     from regbench.data.new_inputs import read_new
     from regbench.models.saved import load
 
-    model = load(options.run)
+    model = load(options.run, options.trust)
     examples = read_new(model.schema, options.path)
     for note in examples.notes:
         err.print(note)

@@ -37,7 +37,7 @@ class Composition:
 
     def accepts(self, key: str) -> bool:
         """A class of the user's own may take keys that its file does not list. Its signature judges those."""
-        if key in self.keys or key == "model._target_":
+        if key in self.keys:
             return True
         target = dict(flatten(self.config)).get(f"{key.rpartition('.')[0]}._target_", "regbench.")
         return not target.startswith("regbench.")

@@ -11,6 +11,7 @@ from hydra.types import RunMode
 
 from regbench.config.compose import Composer, Composition, Config
 from regbench.config.overrides import PATH_KEY, Axis, check_size, format_override, format_value, parse_overrides
+from regbench.config.own_code import compose_with_own_code
 from regbench.errors import BadInput, suggest
 
 
@@ -43,9 +44,8 @@ def expand(arguments: Sequence[str], multirun: bool = False, composer: Composer 
     # A value applies to the runs that have its key, and does not multiply the others.
     families = []
     for choices in _combinations(choice_axes):
-        composition = composer.compose(choices)
-        own_class = any(axis.key == "model._target_" for axis in value_axes)
-        applied = [a for a in value_axes if composition.accepts(a.key) or (own_class and a.key.startswith("model."))]
+        composition = compose_with_own_code(choices, {axis.key for axis in value_axes}, composer)
+        applied = [axis for axis in value_axes if composition.accepts(axis.key)]
         families.append((choices, composition, applied))
     for axis in value_axes:
         if not any(axis in applied for _, _, applied in families):

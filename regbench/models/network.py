@@ -16,6 +16,11 @@ from regbench.models.norms import Norm
 class Architecture(ABC):
     """The keys under `model`, as a dataclass."""
 
+    @property
+    def fine_tunes(self) -> bool:
+        """Whether training moves pretrained weights."""
+        return False
+
     def for_data(self, schema: Schema) -> "Architecture":
         """Itself, with any `auto` replaced by what suits the data."""
         return self
@@ -23,6 +28,10 @@ class Architecture(ABC):
     @abstractmethod
     def build(self, schema: Schema, norm: Norm) -> nn.Module:
         """A module from standardized inputs to `schema.outputs` numbers."""
+
+    def rebuild(self, schema: Schema, norm: Norm) -> nn.Module:
+        """The same module, for saved weights to go into: it fetches none."""
+        return self.build(schema, norm)
 
     def image_shape(self, schema: Schema) -> tuple[int, ...]:
         if schema.kind != "images":
@@ -67,7 +76,8 @@ class Network(nn.Module):
 
     def place(self, device: torch.device, precision: torch.dtype) -> Self:
         self.precision = precision
-        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        layout = getattr(self.body, "memory_format", torch.channels_last)  # a user's model may need its own
+        return self.to(device, memory_format=layout)  # type: ignore[call-overload]
 
     @contextmanager
     def at(self, precision: torch.dtype) -> Iterator[None]:

@@ -1,26 +1,32 @@
 """`model.pt`: the weights with all that is needed to use them, as tensors and plain values alone."""
 
 import dataclasses
+import re
+import sys
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor, nn
 
 from regbench.data.schema import Schema
 from regbench.errors import BadInput
 from regbench.files import replacing
+from regbench.models.adapted import refusing
+from regbench.models.custom import choose_architecture, config_node
+from regbench.models.libraries import Timm, Torchvision
 from regbench.models.network import Architecture, Network
 from regbench.models.norms import BatchNorm, GroupNorm, InstanceNorm, LayerNorm, NoNorm, Norm, OwnNorm
 from regbench.models.residual import PreActResNet18, ResNet18, WideResNet
 from regbench.models.simple import CNN, MLP, Linear
+from regbench.models.trained import TrainedModel
 from regbench.models.vit import ViT
-from regbench.settings import build
+from regbench.settings import build, instantiate
 
 FORMAT = 1
 MODEL = "model.pt"
+CUSTOM = "custom"  # the kind of a part that is the user's own code
+TRUST_ADVICE = "If you trust its author, add --trust (reg.distill.trust=true for a teacher, trust=True in Python)."
 
 # A file names its parts by these keys, so it can build nothing else, and classes may move without breaking it.
 ARCHITECTURES: dict[str, type[Architecture]] = {
@@ -31,6 +37,8 @@ ARCHITECTURES: dict[str, type[Architecture]] = {
     "preact_resnet18": PreActResNet18,
     "wrn": WideResNet,
     "vit": ViT,
+    "torchvision": Torchvision,
+    "timm": Timm,
 }
 NORMS: dict[str, type[Norm]] = {
     "none": NoNorm,
@@ -40,24 +48,6 @@ NORMS: dict[str, type[Norm]] = {
     "group": GroupNorm,
     "own": OwnNorm,
 }
-
-
-class TrainedModel(nn.Module):
-    """From raw inputs (images as NCHW floats in [0, 1], or rows) to logits, or values in the target's units."""
-
-    target_mean: Tensor
-    target_std: Tensor
-
-    def __init__(self, network: Network, schema: Schema, trained_on: np.ndarray) -> None:
-        super().__init__()
-        self.network, self.schema, self.trained_on = network, schema, trained_on
-        self.classes = list(schema.classes)
-        self.register_buffer("target_mean", torch.tensor(schema.target_mean), persistent=False)
-        self.register_buffer("target_std", torch.tensor(schema.target_std), persistent=False)
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        outputs = self.network(inputs)
-        return outputs if self.classes else outputs * self.target_std + self.target_mean
 
 
 def save(path: Path, model: TrainedModel, architecture: Architecture, norm: Norm, source: str) -> None:
@@ -74,8 +64,11 @@ def save(path: Path, model: TrainedModel, architecture: Architecture, norm: Norm
         torch.save(content, file)
 
 
-def load(path: str | PathLike[str]) -> TrainedModel:
-    """The model of a run folder or a `model.pt`, on the CPU in eval mode."""
+def load(path: str | PathLike[str], trust: bool = False) -> TrainedModel:
+    """The model of a run folder or a `model.pt`, on the CPU in eval mode.
+
+    A model that is not regbench's, torchvision's or timm's needs `trust`, since the class that the file names is run.
+    """
     file = model_file(path)
     try:
         content = torch.load(file, map_location="cpu", weights_only=True)
@@ -84,11 +77,14 @@ def load(path: str | PathLike[str]) -> TrainedModel:
                 f"{file} has format {content['format']}, and this regbench reads up to {FORMAT}. Upgrade it."
             )
         schema = Schema(**content["schema"])
-        architecture = build("model", ARCHITECTURES[content["model"]["kind"]], content["model"]["keys"])
-        norm = build("norm", NORMS[content["norm"]["kind"]], content["norm"]["keys"])
+        architecture, norm = (_part(group, content[group], file, trust) for group in ("model", "norm"))
         with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to use up
-            network = Network(architecture.build(schema, norm), schema)
-        network.load_state_dict(content["weights"])
+            network = Network(architecture.rebuild(schema, norm), schema)
+        if content["model"]["kind"] == CUSTOM:
+            with refusing(f"The weights in {file} do not fit their class as it is now"):
+                network.load_state_dict(content["weights"])
+        else:
+            network.load_state_dict(content["weights"])
         trained_on = content["trained_on"].numpy()
     except BadInput:
         raise
@@ -106,5 +102,20 @@ def model_file(path: str | PathLike[str]) -> Path:
 
 
 def describe(settings: Any, kinds: dict[str, Any]) -> dict[str, Any]:
-    kind = next(name for name, known in kinds.items() if known is type(settings))
-    return {"kind": kind, "keys": dataclasses.asdict(settings)}
+    for kind, known in kinds.items():
+        if known is type(settings):
+            return {"kind": kind, "keys": dataclasses.asdict(settings)}
+    node = config_node(settings)
+    package = sys.modules[re.split("[.:]", node["_target_"])[0]]
+    place = next(iter(getattr(package, "__path__", ())), None) or getattr(package, "__file__", None) or "here"
+    return {"kind": CUSTOM, "keys": node, "folder": str(Path(place).absolute().parent)}
+
+
+def _part(group: str, saved: dict[str, Any], file: Path, trust: bool) -> Any:
+    kinds: dict[str, Any] = ARCHITECTURES if group == "model" else NORMS
+    if saved["kind"] != CUSTOM:
+        return build(group, kinds[saved["kind"]], saved["keys"])
+    if not trust:
+        raise BadInput(f"Loading {file} would import and run {saved['keys']['_target_']!r}. {TRUST_ADVICE}")
+    sys.path += [folder for folder in (str(Path.cwd()), saved["folder"]) if folder not in sys.path]
+    return choose_architecture(saved["keys"]) if group == "model" else instantiate(group, saved["keys"], Norm)

@@ -42,6 +42,7 @@ class Distill(Regularizer):
     teacher: str
     alpha: Share
     temperature: Positive
+    trust: bool
 
     @property
     def idle(self) -> bool:
@@ -49,7 +50,7 @@ class Distill(Regularizer):
 
     def adapt(self, plan: Plan) -> None:
         try:
-            self.model = load(self.teacher)
+            self.model = load(self.teacher, self.trust)
         except BadInput as error:
             raise BadInput(f"reg.distill.teacher: {error}") from error
         self.schema = plan.data.schema

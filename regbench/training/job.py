@@ -12,6 +12,7 @@ import torch
 from regbench.data.dataset import Dataset
 from regbench.data.source import Source
 from regbench.errors import BadInput
+from regbench.models.custom import choose_architecture, config_node
 from regbench.models.network import Architecture, Network
 from regbench.models.norms import Norm, check_batch_size
 from regbench.models.saved import ARCHITECTURES, describe
@@ -61,7 +62,7 @@ class Job:
 
 def prepare(config: Mapping[str, Any]) -> Job:
     options = build("", Options, {key: value for key, value in config.items() if not isinstance(value, dict)})
-    architecture = instantiate("model", config["model"], Architecture)
+    architecture = choose_architecture(config["model"])
     norm = instantiate("norm", config["norm"], Norm)
     optimizer = instantiate("optimizer", config["optimizer"], Optimizer)
     schedule = instantiate("schedule", config["schedule"], Schedule)
@@ -73,6 +74,7 @@ def prepare(config: Mapping[str, Any]) -> Job:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(derive_seed(options.seed, "weights"))
         model = Network(architecture.build(data.schema, norm), data.schema)
+    data = replace(data, notes=(*data.notes, *getattr(model.body, "notes", ())))
     batch_size = defaults.default_batch_size(data) if options.batch_size == "auto" else options.batch_size
     check_batch_size(model, min(batch_size, len(data.train)))
     steps_per_epoch = len(batch_sizes(len(data.train), batch_size))
@@ -105,7 +107,7 @@ def prepare(config: Mapping[str, Any]) -> Job:
 
     parts = {"model": architecture, "norm": norm, "optimizer": optimizer, "schedule": schedule}
     resolved = {**config, **asdict(options)}
-    resolved |= {group: {"choice": config[group]["choice"], **as_config(part)} for group, part in parts.items()}
+    resolved |= {group: {"choice": config[group]["choice"], **config_node(part)} for group, part in parts.items()}
     if resolved["model"]["choice"] == "auto":
         resolved["model"]["choice"] = describe(architecture, ARCHITECTURES)["kind"]
     resolved["dataset"] = (

@@ -1,0 +1,76 @@
+"""A model of the user's own, named by `model._target_`."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from torch import nn
+
+from regbench.data.schema import Schema
+from regbench.errors import BadInput, suggest
+from regbench.models.adapted import Adapted, refusing
+from regbench.models.network import Architecture
+from regbench.models.norms import Norm
+from regbench.settings import as_config, convert, instantiate, locate
+
+
+@dataclass(frozen=True)
+class Custom(Architecture):
+    """A class, or a function, that makes an `nn.Module` of `keys`."""
+
+    target: str
+    keys: dict[str, Any]
+    freeze: bool
+
+    def build(self, schema: Schema, norm: Norm) -> nn.Module:
+        name, make = f"model._target_={self.target}", _locate(self.target)
+        keys = self._with_facts(make, schema)
+        with refusing(f"{name} cannot be built"):
+            model = make(**keys)
+        if not isinstance(model, nn.Module):
+            raise BadInput(f"{name} makes a {type(model).__name__}. It must make a torch.nn.Module.")
+        return Adapted(model, self.target).fit(schema, norm, self.freeze, new_head=False)
+
+    def _with_facts(self, make: Callable[..., Any], schema: Schema) -> dict[str, Any]:
+        """Parameters with these names get the data's sizes, unless the config sets them."""
+        facts = dict.fromkeys(["num_classes", "n_classes", "out_features", "outputs"], schema.outputs)
+        facts |= dict.fromkeys(["in_channels", "in_chans"], schema.shape[0] if schema.kind == "images" else 1)
+        facts |= {"in_features": math.prod(schema.shape)}
+        with refusing(f"model._target_={self.target} is not a class or a function"):
+            parameters = inspect.signature(make).parameters.values()
+        named = {p.name: p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+        known = {**facts, "input_shape": tuple(schema.shape)}
+        keys = {name: value for name, value in known.items() if name in named} | self.keys
+        if not any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
+            for name in sorted(keys.keys() - named.keys()):
+                raise BadInput(f"Unknown key model.{name}: {self.target} does not take it. {suggest(name, named)}")
+        for name, parameter in named.items():
+            if keys.get(name, parameter.default) in ("???", parameter.empty):
+                raise BadInput(f"model.{name} is required by {self.target}. Add +model.{name}=VALUE.")
+        return keys
+
+
+def choose_architecture(node: Mapping[str, Any]) -> Architecture:
+    """Never pass a node read from a saved file."""
+    target = node.get("_target_", "???")
+    if target == "???":
+        raise BadInput("model._target_ is required: set it to your class, as module.Class.")
+    found = _locate(target)
+    if isinstance(found, type) and issubclass(found, Architecture):
+        return instantiate("model", node, Architecture)
+    keys = {name: value for name, value in node.items() if name not in ("choice", "_target_", "freeze")}
+    return Custom(target, keys, convert("model.freeze", node.get("freeze", False), bool))
+
+
+def config_node(part: Any) -> dict[str, Any]:
+    """The node that would give this architecture, or any other part of a config."""
+    return (
+        {"_target_": part.target, **part.keys, "freeze": part.freeze} if isinstance(part, Custom) else as_config(part)
+    )
+
+
+def _locate(target: str) -> Any:
+    with refusing(f"model._target_={target} cannot be imported"):
+        return locate("model._target_", target)

@@ -1,0 +1,99 @@
+"""A saved model as ONNX or a `torch.export` program, with a description of its inputs and outputs."""
+
+import io
+import logging
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from regbench.data.schema import Schema
+from regbench.errors import BadInput
+from regbench.models.adapted import refusing
+from regbench.models.trained import TrainedModel
+
+FORMAT = 1
+INPUT, OUTPUT = "inputs", "outputs"
+TRACED_BATCH, CHECKED_BATCHES = 2, (1, 3)  # a traced size of 1 would be taken for a constant
+TOLERANCE = 1e-3  # of the outputs' size. Rounding stays far below it, and a graph that differs far above.
+
+Runner = Callable[[Tensor], Tensor]
+
+
+def export(model: TrainedModel, suffix: str) -> tuple[bytes, float]:
+    """The file's content, and by how much its outputs differ from the model's when it is run."""
+    model = model.to(memory_format=torch.contiguous_format).requires_grad_(False)  # type: ignore[call-overload]
+    with _quietly(), refusing(f"This model cannot be exported as {suffix}"):
+        content, run = (_as_onnx if suffix == ".onnx" else _as_program)(model, _inputs(model.schema, TRACED_BATCH))
+        pairs = [(run(inputs), model(inputs)) for inputs in (_inputs(model.schema, n) for n in CHECKED_BATCHES)]
+        difference = max(float((theirs - ours).abs().max()) for theirs, ours in pairs)
+    if not difference <= TOLERANCE * max(1, *(float(ours.abs().max()) for _, ours in pairs)):
+        raise BadInput(f"As {suffix}, this model's outputs are off by {difference:.2g}, so nothing was written.")
+    return content, difference
+
+
+def _as_program(model: TrainedModel, example: Tensor) -> tuple[bytes, Runner]:
+    program = torch.export.export(model, (example,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
+    for node in program.graph.nodes:  # paths of this machine, which nobody else needs
+        node.meta.pop("stack_trace", None)
+    torch.export.save(program, file := io.BytesIO())
+    return file.getvalue(), program.module()
+
+
+def _as_onnx(model: TrainedModel, example: Tensor) -> tuple[bytes, Runner]:
+    import onnxruntime
+
+    shapes = ({0: "batch"},)
+    names: dict[str, Any] = {"input_names": [INPUT], "output_names": [OUTPUT]}
+    program = torch.onnx.export(model, (example,), dynamo=True, dynamic_shapes=shapes, verbose=False, **names)
+    assert program is not None
+    for node in program.model.graph:
+        node.metadata_props.clear()
+    content = program.model_proto.SerializeToString()
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    return content, lambda inputs: torch.from_numpy(session.run(None, {INPUT: inputs.numpy()})[0])
+
+
+def _inputs(schema: Schema, count: int) -> Tensor:
+    """Random ones, with the data's own statistics."""
+    draws = torch.randn(count, *schema.shape, generator=torch.Generator().manual_seed(count))
+    mean, std = (torch.tensor(values).view(-1, *[1] * (len(schema.shape) - 1)) for values in (schema.mean, schema.std))
+    return mean + std * draws
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporters warn of their own internals."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def description(schema: Schema) -> dict[str, Any]:
+    inputs: dict[str, Any] = {"name": INPUT, "dtype": "float32", "shape": ["batch", *schema.shape]}
+    outputs: dict[str, Any] = {"name": OUTPUT, "dtype": "float32", "shape": ["batch", schema.outputs]}
+    if schema.pixels:
+        colours = {1: "grey", 3: "RGB"}.get(schema.shape[0], f"{schema.shape[0]}-channel")
+        stretched = schema.preparation.get("resize") == "stretch"
+        fit = "stretch an image to fit" if stretched else "crop an image about its centre and scale it to fit"
+        inputs["meaning"] = f"{colours} images, channels first, from 0 to 1. If its size differs, {fit} (bilinear)."
+    else:
+        inputs["meaning"] = "Numbers in the data's own units. The model standardizes them itself."
+    if schema.classes:
+        outputs["meaning"] = "Logits, in the order of `classes`. Their softmax gives the probabilities."
+    else:
+        outputs["meaning"] = "Predictions in the target's units."
+    described = {"format": FORMAT, "task": schema.task, "inputs": inputs, "outputs": outputs}
+    described |= {"classes": list(schema.classes), "preparation": schema.preparation}
+    if "columns" in schema.preparation:
+        from regbench.data.tables.encoding import RULES
+
+        inputs["columns"] = [name for column in schema.preparation["columns"] for name in column["inputs"]]
+        described["rules"] = RULES
+    return described

@@ -1,0 +1,87 @@
+"""Replacing layers of a model that we did not write: its first convolution, its head and its norms."""
+
+import copy
+import math
+
+import torch
+from torch import Tensor, nn
+
+from regbench.errors import BadInput
+from regbench.models.norms import LayerNorm, Norm
+from regbench.models.tracing import Call, Trace
+
+RUNNING_NORMS = (nn.modules.batchnorm._NormBase,)  # batch and instance norms, which may keep statistics
+NORM_LAYERS = (*RUNNING_NORMS, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm)
+HEAD_LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d)
+
+
+def swap(model: nn.Module, old: nn.Module, new: nn.Module) -> None:
+    for path, module in list(model.named_modules(remove_duplicate=False)):
+        if module is old:
+            model.set_submodule(path, new)
+
+
+def fit_channels(model: nn.Module, channels: int) -> None:
+    """The first convolution's colour filters are repeated, and scaled to keep the size of its output."""
+    for conv in [module for module in model.modules() if isinstance(module, nn.Conv2d)][:1]:
+        repeated = conv.weight.detach().repeat(1, math.ceil(channels / conv.in_channels), 1, 1)[:, :channels]
+        conv.weight, conv.in_channels = nn.Parameter(repeated * conv.in_channels / channels), channels
+
+
+def fresh_head(head: nn.Module, outputs: int) -> nn.Module:
+    if isinstance(head, nn.Linear):
+        return nn.Linear(head.in_features, outputs)
+    assert isinstance(head, nn.Conv1d | nn.Conv2d)
+    conv = copy.deepcopy(head)
+    conv.weight = nn.Parameter(torch.empty(outputs, *head.weight.shape[1:]))
+    conv.bias, conv.out_channels = nn.Parameter(torch.empty(outputs)), outputs
+    conv.reset_parameters()
+    return conv
+
+
+def swap_norms(model: nn.Module, traced: Trace, norm: Norm, name: str) -> None:
+    calls = traced.layers(*NORM_LAYERS)
+    if not calls:
+        raise BadInput(f"norm= cannot act on {name}: it has no norm layer of torch's to replace. Leave norm= out.")
+    for call in calls:
+        if call.shape[0] % len(traced.inputs) or (call.shape[0] != len(traced.inputs) and not _stays(call, norm)):
+            raise BadInput(f"norm= cannot act on {name}: {call.path} does not get the batch first. Leave norm= out.")
+        if not _stays(call, norm):
+            swap(model, call.module, SwappedNorm(call, norm))
+
+
+def _stays(call: Call, norm: Norm) -> bool:
+    """As in our `vit`, layer norm on tokens is each token's own."""
+    return isinstance(norm, LayerNorm) and isinstance(call.module, nn.LayerNorm) and _has_channels_last(call.module)
+
+
+def _has_channels_last(layer: nn.Module) -> bool:
+    # The libraries' LayerNorm2d takes channels first, and moves them itself.
+    return len(getattr(layer, "normalized_shape", ())) == 1 and "2d" not in type(layer).__name__
+
+
+class SwappedNorm(nn.Module):
+    """Our norm in place of theirs. It takes over the learned scale and shift, and any activation built into theirs."""
+
+    contiguous = False
+
+    def __init__(self, call: Call, norm: Norm) -> None:
+        super().__init__()
+        self.axis = -1 if _has_channels_last(call.module) else 1
+        size = list(call.shape[1:])
+        self.norm = norm.layer(size.pop(min(self.axis, 0)), tuple(size))
+        ours = self.norm.state_dict()
+        theirs = call.module.state_dict().items()
+        self.norm.load_state_dict({k: v for k, v in theirs if k in ours and v.shape == ours[k].shape}, strict=False)
+        self.act = getattr(call.module, "act", nn.Identity())
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.axis == 1 and x.ndim != 3:
+            result = self.norm(x)
+        else:
+            first = x.movedim(self.axis, 1)
+            result = self.norm(first.unsqueeze(3)).squeeze(3) if x.ndim == 3 else self.norm(first)
+            result = result.movedim(1, self.axis)
+        if result is x or result._is_view():  # the model may go on to change it in place
+            result = result.clone()
+        return self.act(result.contiguous() if self.contiguous else result)

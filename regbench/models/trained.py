@@ -1,0 +1,76 @@
+"""A model as its users meet it: raw inputs in, and answers in their own terms out."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from regbench.data.dataset import as_raw
+from regbench.data.schema import Schema
+from regbench.errors import BadInput
+from regbench.models.network import Network
+
+VALUES_AT_ONCE = 400_000
+
+
+class TrainedModel(nn.Module):
+    """From raw inputs (images as NCHW floats in [0, 1], or rows) to logits, or values in the target's units."""
+
+    target_mean: Tensor
+    target_std: Tensor
+
+    def __init__(self, network: Network, schema: Schema, trained_on: np.ndarray) -> None:
+        super().__init__()
+        self.network, self.schema, self.trained_on = network, schema, trained_on
+        self.classes = list(schema.classes)
+        self.register_buffer("target_mean", torch.tensor(schema.target_mean), persistent=False)
+        self.register_buffer("target_std", torch.tensor(schema.target_std), persistent=False)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs = self.network(inputs)
+        return outputs if self.classes else outputs * self.target_std + self.target_mean
+
+    def predict(self, examples: Any) -> np.ndarray:
+        """Each example's class name, or its value in the target's units.
+
+        `examples` is a DataFrame, one PIL image or a list of them, which get the run's own preparation; or it is an
+        array of raw inputs.
+        """
+        outputs = self._outputs(examples)
+        return np.array(self.classes)[outputs.argmax(1).numpy()] if self.classes else outputs.squeeze(1).numpy()
+
+    def predict_proba(self, examples: Any) -> np.ndarray:
+        """Each example's probabilities, in the order of `classes`."""
+        if not self.classes:
+            raise BadInput("This model is a regression, which has no probabilities. Use predict.")
+        return self._outputs(examples).softmax(1).numpy()
+
+    def _outputs(self, examples: Any) -> Tensor:
+        stored = self._stored(examples)
+        size = max(VALUES_AT_ONCE // stored.shape[1:].numel(), 4)
+        was_training = self.training
+        try:
+            with torch.no_grad():
+                self.eval()
+                return torch.cat([self(as_raw(part.to(self.target_std.device))).cpu() for part in stored.split(size)])
+        finally:
+            self.train(was_training)
+
+    def _stored(self, examples: Any) -> Tensor:
+        from PIL.Image import Image
+
+        from regbench.data import new_inputs
+
+        if hasattr(examples, "columns"):
+            return new_inputs.from_frame(self.schema, examples)
+        listed = [examples] if isinstance(examples, Image) else examples
+        if isinstance(listed, list | tuple) and all(isinstance(example, Image) for example in listed):
+            return new_inputs.from_images(self.schema, listed)
+        shape = tuple(self.schema.shape)
+        if isinstance(examples, np.ndarray | Tensor) and examples.shape[1:] == shape:
+            values = examples if isinstance(examples, Tensor) else torch.from_numpy(examples.copy())
+            return values if self.schema.pixels and values.dtype == torch.uint8 else values.float()
+        given = f"the shape {tuple(examples.shape)}" if hasattr(examples, "shape") else f"a {type(examples).__name__}"
+        takes = "PIL images" if self.schema.kind == "images" else "a DataFrame"
+        raise BadInput(f"predict takes {takes}, or an array of examples that each have the shape {shape}; not {given}.")

@@ -1,0 +1,125 @@
+"""Scores a saved model again, and keeps what it finds in the run's eval.json."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from regbench.config.catalogue import Catalogue
+from regbench.data.dataset import Dataset, Split
+from regbench.data.new_inputs import read_new
+from regbench.data.schema import Schema
+from regbench.errors import BadInput
+from regbench.evaluation.classes import class_figures, fit_temperature
+from regbench.evaluation.corruptions import under_corruptions
+from regbench.evaluation.metrics import summarize
+from regbench.evaluation.robustness import Attack, under_attack
+from regbench.evaluation.scoring import Scorer, judge
+from regbench.files import write_json
+from regbench.models.saved import TRUST_ADVICE
+from regbench.models.trained import TrainedModel
+from regbench.runs.result import EVALUATION, FORMAT, RESULT, read_result
+from regbench.training.job import load_data
+
+Findings = dict[str, Any]  # clean and, where they apply, calibrated, attacks and corruptions
+
+ATTACK_KEYS = tuple(Attack.__dataclass_fields__)
+
+
+def run_data(folder: Path, model: TrainedModel, trust: bool = False, places: Mapping[str, str] = {}) -> Dataset:
+    """The run's own splits. `places` are keys of `dataset` that say where its files are now."""
+    result = read_result(folder)
+    try:
+        node, refit = dict(result["config"]["dataset"]), result["config"].get("refit") is True
+        target, expected = node["_target_"], result["environment"]["data_hash"]
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise BadInput(f"{folder / RESULT} is damaged: it does not say what data the run used.") from error
+    packaged = Catalogue().groups["dataset"].values()
+    if not trust and not any(f"_target_: {target}" in entry.text.splitlines() for entry in packaged):
+        raise BadInput(f"Reading the data of {folder} would import and run {target!r}. {TRUST_ADVICE}")
+    if not Path(str(node.get("root"))).is_dir():  # a folder on another machine is not ours to make and download into
+        node["root"] = None
+    try:
+        data = load_data(node | places, refit)
+    except BadInput as error:
+        raise BadInput(f"The data of {folder} cannot be read: {error} If it moved, add dataset.path=PLACE.") from error
+    if data.hash != expected or (data.schema.classes, data.schema.shape) != (model.schema.classes, model.schema.shape):
+        raise BadInput(
+            f"The data of {folder} has changed since the run, so test may now hold examples that the model trained on. "
+            "Restore it, or score other examples with --data PATH."
+        )
+    return data
+
+
+def other_data(path: str, schema: Schema) -> tuple[Split, Sequence[str]]:
+    """The examples at `path`, and notes on how they were read."""
+    new = read_new(schema, path, targets=True)
+    if new.targets is None:
+        column = schema.preparation.get("target")
+        needs = f"the column {column}" if column else "a folder for each class, or an npz file with x and y"
+        raise BadInput(f"--data {path} has no targets to score against: it needs {needs}. See: regbench predict")
+    return Split(new.inputs, torch.arange(len(new.inputs)), new.targets, np.empty(0, np.int64)), new.notes
+
+
+def check_fit(schema: Schema, attacks: Sequence[Attack], corruptions: bool) -> None:
+    if corruptions and not schema.pixels:
+        raise BadInput("--corruptions needs images of pixels, and this model takes other inputs. Try --attack pgd.")
+    if attacks and len(schema.categorical) == len(schema.mean):
+        raise BadInput("--attack leaves categories alone, and this model's table has nothing else.")
+    for attack in attacks:
+        if schema.pixels and attack.norm == "linf" and attack.eps >= 1:
+            raise BadInput(f"Pixels run from 0 to 1, so --eps {attack.eps:g} erases the image. Try 8/255.")
+
+
+def evaluate(
+    model: TrainedModel,
+    split: Split,
+    dev: Split | None,
+    device: torch.device,
+    attacks: Sequence[Attack] = (),
+    corruptions: bool = False,
+) -> Findings:
+    """In float32. Of `dev`, only a temperature is taken."""
+    schema, network = model.schema, model.network.place(device, torch.float32)
+    scorer = Scorer(schema, {}, device)
+    outputs = scorer.outputs(network, split).cpu()
+    found: Findings = {"clean": {"examples": len(split), **summarize(judge(outputs, split.targets, schema))}}
+    if schema.classes:
+        found["clean"] |= class_figures(outputs, split.targets, schema.classes)
+    if schema.classes and dev is not None:
+        temperature = fit_temperature(scorer.outputs(network, dev).cpu(), dev.targets)
+        figures = summarize(judge(outputs / temperature, split.targets, schema))
+        found["calibrated"] = {"temperature": temperature, "loss": figures["loss"], "ece": figures["ece"]}
+    if attacks:
+        found["attacks"] = [asdict(attack) | under_attack(network, scorer, split, attack) for attack in attacks]
+    if corruptions:
+        found["corruptions"] = under_corruptions(network, scorer, split)
+    return found
+
+
+def store(folder: Path, found: Findings, data_path: str | None = None) -> None:
+    """Adds to what is there. Figures on other data go under `other_data`, by path, in place of earlier ones."""
+    path = folder / EVALUATION
+    try:
+        saved = json.loads(path.read_bytes())
+        newer = saved["format"] > FORMAT
+        attacks = {_identity(attack): attack for attack in saved.get("attacks", [])}
+        others = dict(saved.get("other_data", {}))
+    except (FileNotFoundError, ValueError, KeyError, TypeError):  # a damaged file is made anew
+        saved, newer, attacks, others = {"format": FORMAT}, False, {}, {}
+    if newer:
+        raise BadInput(f"{path} has format {saved['format']}, and this regbench reads up to {FORMAT}. Upgrade it.")
+    if data_path:
+        saved["other_data"] = others | {str(Path(data_path).expanduser().absolute()): found}
+    else:
+        attacks |= {_identity(attack): attack for attack in found.get("attacks", [])}
+        saved |= found | {"attacks": [attacks[key] for key in sorted(attacks)]}
+    write_json(path, saved)
+
+
+def _identity(attack: Mapping[str, Any]) -> tuple[Any, ...]:
+    return tuple(attack[key] for key in ATTACK_KEYS)
