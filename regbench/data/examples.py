@@ -43,7 +43,7 @@ def given_splits(train: int, dev: int = 0, test: int = 0) -> np.ndarray:
 def fingerprints(store: np.ndarray) -> np.ndarray:
     """A 64-bit hash of each example's bytes."""
     flat = np.asarray(store).reshape(len(store), -1)
-    return np.fromiter(map(xxh3_64_intdigest, flat), np.uint64, len(flat)).view(np.int64)
+    return np.fromiter(map(xxh3_64_intdigest, flat), np.uint64, len(flat)).view(np.int64)  # type: ignore[arg-type]
 
 
 def chunks(store: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:

@@ -131,8 +131,9 @@ def _array_preparation(schema: Schema, x: np.ndarray, path: Path) -> dict[str, A
     if schema.pixels and x.ndim > 2:
         if (scale := arrays.pixel_scale(x)) is None:
             raise BadInput(f"{path} runs from {x.min():g} to {x.max():g}; this model takes pixels, 0 to 1 or 0 to 255.")
-        own = preparation.get("divide_by", 255)
-        preparation["divide_by"] = scale if x.dtype.kind in "fb" else max(scale, min(own, np.iinfo(x.dtype).max))
+        if x.dtype.kind in "iu":  # whole numbers that happen to be dark keep the run's scale
+            scale = max(scale, min(preparation.get("divide_by", 255), 65535 if x.dtype == np.uint16 else 255))
+        preparation["divide_by"] = scale
     return preparation
 
 

@@ -51,7 +51,8 @@ def stratified_order(
     place = (before + weights / 2) / totals[stratum]
     if one_of_each_first:
         place[before == 0] = 0
-    return order[np.argsort(place, kind="stable")]
+        return order[np.argsort(place, kind="stable")]
+    return order[np.lexsort((draw[order], place))]  # or among strata of one size, the first would always lead
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,11 @@ class Source(Splitter, ABC):
         splits = [split(train, labels), *(split(rows, targets.values[rows]) for rows in (dev, test))]
         outside_test = np.union1d(pool, dev) if self.folds else np.concatenate([pool, dev])
         metric, class_notes = _metric(targets, outside_test, train)
+        held_out = _only_in(prints, held)
+        if examples.given.any() and (twins := len(held) - len(held_out)):
+            split_notes += (
+                f"Dev or test examples with an identical one in train, which flatters their figures: {twins:,}.",
+            )
         used = [splits[0], splits[2]] if refit else splits
         return Dataset(
             schema=self._schema(inputs, targets, train),
@@ -73,7 +78,7 @@ class Source(Splitter, ABC):
             test=splits[2],
             hash=_digest(*(part for one in used for part in (one.fingerprints, one.targets.numpy()))),
             source_hash=_digest(prints, targets.values, test),
-            held_out=_only_in(prints, held),
+            held_out=held_out,
             metric=metric,
             class_weights=_balancing(labels, len(targets.classes)) if self.class_weight == "balanced" else None,
             notes=examples.notes + inputs.notes + split_notes + class_notes,

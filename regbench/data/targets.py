@@ -6,7 +6,7 @@ from regbench.data.examples import Targets
 from regbench.errors import BadInput
 
 MOST_NUMBERED_CLASSES = 20  # whole numbers with more values than this are measurements, in a table
-MOST_CLASSES = 100_000
+MOST_CLASSES = 25_000
 MOST_SHOWN = 10
 EXAMPLES_PER_CLASS = 5  # on average; with fewer, whole numbers are measurements
 

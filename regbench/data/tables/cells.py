@@ -105,6 +105,11 @@ class Table:
         ends = {"first": names[0], "last": names[-1], "-1": names[-1]}
         if found := self.find(name) or ends.get(name) or (not self.has_header and self.find(f"column_{name}")):
             return found
+        if len(names) == 1:
+            raise BadInput(
+                f"dataset.{key}={name} is not a column of {self.name}, which reads as the single column "
+                f"{names[0][:MOST_SHOWN]!r}. Set dataset.delimiter to comma, semicolon, tab, pipe or space."
+            )
         if self.has_header:
             raise BadInput(f"dataset.{key}={name} is not a column of {self.name}. {suggest(name, names)}")
         raise BadInput(

@@ -14,7 +14,8 @@ from regbench.data.tables.numbers import FALSE, TRUE, parse, read_numbers
 from regbench.data.targets import label_text
 
 Kind = Literal["number", "date", "category"]
-FEW_VALUES = 20
+SOME_VALUES, FEW_VALUES = 8, 20
+MEASUREMENT = r"([a-z]{3} )?[^\pL\d]{0,3}(\d[\d,]*\.\d+|\d[\d.]*(,\d+)+)\D{0,8}"  # as in <0.5, (1,200) or USD 3.50
 IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|idx|index|key|uuid|serial|row|rowid|rownames?)$|^id[\W_]|^(no|nr)\.?$|^#$|^unnamed|^__index)|[a-z]I[Dd]$"
 )
@@ -112,13 +113,22 @@ def kind_of(table: Table, column: str) -> Kind | Literal["empty", "identifier"]:
     if not parsed.wrong.any():
         identify = _numbers_identify(parsed.numbers[cells.codes], column, table.has_header) and not parsed.unit
         return "identifier" if identify else "number"
-    share, kinds = cells.count(parsed.numeric) / filled, np.count_nonzero(parsed.numeric)
-    codes_like_tickets = nearly_unique and share < 0.9 and np.count_nonzero(parsed.wrong) > FEW_VALUES
-    names_like_1st = distinct <= FEW_VALUES and 2 * cells.count(parsed.wrong | bool(parsed.unit)) > filled
-    mostly_numbers = share >= 0.5 or (kinds > FEW_VALUES and 2 * kinds > distinct)
-    if mostly_numbers and not codes_like_tickets and not names_like_1st:
+    if _meant_as_numbers(cells, parsed.numeric, bool(nearly_unique)):
         return "number"
     return "identifier" if nearly_unique else "category"
+
+
+def _meant_as_numbers(cells: Text, numeric: np.ndarray, nearly_unique: bool) -> bool:
+    """Of a column in which only the values marked `numeric` look like numbers."""
+    filled, distinct = cells.count(cells.filled), np.count_nonzero(cells.filled)
+    measured = np.count_nonzero(cells.matching(MEASUREMENT))
+    if measured > SOME_VALUES and 2 * measured > distinct:
+        return True
+    share, kinds = cells.count(numeric) / filled, np.count_nonzero(numeric)
+    like_tickets = nearly_unique and share < 0.9 and distinct - kinds > FEW_VALUES  # 113803, PC 17599
+    like_ordinals = distinct <= FEW_VALUES and 2 * cells.count(numeric & cells.matching(r".*\pL")) > filled  # 1st, 2nd
+    mostly = share >= 0.5 or bool(kinds > SOME_VALUES and 2 * kinds > distinct)
+    return mostly and not (like_tickets or like_ordinals)
 
 
 def is_boolean(table: Table, column: str) -> bool:

@@ -96,8 +96,8 @@ def _write(step: Step, values: np.ndarray, inputs: np.ndarray) -> None:
 def describe(step: Step, values: Values) -> str:
     """What was made of a column, in words that columns treated alike share."""
     if isinstance(values, Categories):
-        rest = ", and none for rarer ones" if len(values.keys) > len(step["categories"]) else ""
-        return f"{len(step['categories'])} categories{rest}"
+        rest = "; rarer ones are ignored" if len(values.keys) > len(step["categories"]) else ""
+        return f"Categories ({len(step['categories'])}{rest})"
     kind = "Dates" if step["kind"] == "date" else "Yes or no" if step["binary"] else "Numbers"
     unit = f" in {step['unit']}" if step.get("unit") else ""
     return kind + unit + (", with train's median where missing" if np.isnan(values).any() else "")

@@ -1,6 +1,7 @@
 """A file of any kind, or a DataFrame, as a `Table`."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +94,9 @@ def _read_workbook(path: Path, reading: Reading) -> Table:
             names = book.sheet_names
             if reading.sheet is not None and reading.sheet not in names:
                 raise BadInput(f"dataset.sheet={reading.sheet} is not in {path}. {suggest(reading.sheet, names)}")
-            sheets = map(book.get_sheet_by_name, [reading.sheet] if reading.sheet else names)
+            sheets = map(
+                partial(book.get_sheet_by_name, load_merged_cells=False), [reading.sheet] if reading.sheet else names
+            )
             sheet = max(sheets, key=lambda sheet: _promise(sheet.to_python(nrows=TOP_ROWS), reading))
             check_values(sheet.height, sheet.width, f"Give a sample of {path}.")
             rows = sheet.to_python(skip_empty_area=False)

@@ -44,7 +44,7 @@ def find_layout(top: list[list[str]], reading: Reading, file: str) -> Layout:
     first = start + has_header
     shown = decimal_style({cell for row in rows[first:] for cell in row})
     above = sum(map(bool, filled[:start]))
-    notes = (f"Lines above the table in {file}, left out: {above}.",) if above else ()
+    notes: tuple[str, ...] = (f"Lines above the table in {file}, left out: {above}.",) if above else ()
     if not has_header:
         notes += (f"{file} has no header, so its columns are column_1 to column_{len(names)}.",)
     return Layout(names, first, has_header, shown if reading.decimal == "auto" else reading.decimal, notes)
@@ -55,7 +55,9 @@ def _named_row(rows: list[list[str]], expected: Sequence[str]) -> int | None:
     wanted = {name_key(name) for name in expected if not NUMBER.fullmatch(name)} - {"first", "last", ""}
     scores = [(len(wanted.intersection(map(name_key, row))), sum(map(bool, row))) for row in rows[:30]]
     best = max(range(len(scores)), key=scores.__getitem__)
-    return best if scores[best][0] else None
+    marks = {at: cell for at, cell in enumerate(rows[best]) if name_key(cell) in wanted}
+    again = any(row != rows[best] and row[at : at + 1] == [cell] for row in rows[best:] for at, cell in marks.items())
+    return best if marks and not again else None  # a word that comes again in its column is a value
 
 
 def _is_header(row: list[str], below: list[list[str]]) -> bool:

@@ -16,7 +16,7 @@ from regbench.data.paths import existing
 from regbench.data.source import Source
 from regbench.data.tables import encoding
 from regbench.data.tables.cells import MOST_NAMED, Reading, Table, is_missing
-from regbench.data.tables.columns import Categories, Column, Values, kind_of, read_categories
+from regbench.data.tables.columns import IDENTIFIER_NAME, Categories, Column, Values, kind_of, read_categories
 from regbench.data.tables.files import read_table
 from regbench.data.tables.target import read_target
 from regbench.errors import BadInput
@@ -153,6 +153,9 @@ def _input_columns(
                 left_out[kind].append(name)
             else:
                 columns.append(Column(name, kind, dates=keys.dates))  # type: ignore[arg-type]
+    counters = [name for name in left_out.get("identifier", ()) if isinstance(table.columns[name], np.ndarray)]
+    if not columns and len(counters) == 1 and not IDENTIFIER_NAME.search(counters[0]):  # x = 1, 2, 3 is the input
+        return [Column(counters[0], "number")], {}
     if not columns:
         why = "".join(f" Left out, {REASONS[reason]}: {_listed(names)}." for reason, names in left_out.items())
         hint = why or " If its cells are not parted by commas, semicolons or tabs, set dataset.delimiter."
@@ -173,11 +176,11 @@ def _read_column(column: Column, tables: Sequence[Table], case_sensitive: bool) 
 
 def _groups(tables: Sequence[Table], name: str) -> np.ndarray:
     """A key for each row's group. A row without a group is a group of its own."""
-    parts = []
+    parts: list[np.ndarray] = []
     for table in tables:
         [found] = table.require([name])
         keys, missing = read_categories(table, found, False).hashes().view(np.int64), is_missing(table.columns[found])
-        keys[missing] = sum(map(len, parts)) + np.flatnonzero(missing)
+        keys[missing] = np.flatnonzero(missing) + sum(len(part) for part in parts)
         if parts and (shared := np.isin(keys, np.concatenate(parts))).any():
             raise table.fault(
                 found, shared, f"dataset.group={name} must not straddle splits, but another file has it too."

@@ -1,0 +1,199 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from regbench.data import limits
+from regbench.data.new_inputs import from_frame, read_new
+from regbench.data.tables import source
+from regbench.errors import BadInput
+from tests.data.sources import load
+from tests.data.tables import plants
+
+FRAME = plants()
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(frame, name="t", **how):
+        frame.to_csv(tmp_path / f"{name}.csv", index=False, **how)
+        return tmp_path / f"{name}.csv"
+
+    return save
+
+
+def inputs(data):
+    names = [name for step in data.schema.preparation["columns"] for name in step["inputs"]]
+    return pd.DataFrame(data.train.store.numpy(), columns=names)
+
+
+def test_each_kind_of_column(saved):
+    data = load("csv", path=saved(FRAME), target="kind")
+    made, train = inputs(data), FRAME.iloc[data.train.rows.numpy()]
+    assert np.allclose(made.height, FRAME.height.fillna(train.height.median()))
+    assert (made["height (missing)"] == FRAME.height.isna()).all()
+    assert np.array_equal(made.filter(like="soil"), pd.get_dummies(FRAME.soil))
+    assert (made.watered == FRAME.watered).all() and (made.seeds == FRAME.seeds).all()
+    assert (made.sown == (FRAME.sown - pd.Timestamp(0)).dt.days).all()
+    assert made.groupby(FRAME.sown.dt.day_of_week)["sown (sin of week)"].std().max() < 1e-6
+    categorical = ["height (missing)", "soil=clay", "soil=sand", "soil=tourbière", "watered"]
+    assert list(made.columns[list(data.schema.categorical)]) == categorical
+    assert data.schema.mean == pytest.approx(made.loc[train.index].mean().tolist(), rel=1e-4, abs=1e-6)
+    assert [data.schema.classes[label] for label in data.train.targets] == train.kind.tolist()
+    assert all(column in " ".join(data.notes) for column in FRAME)
+    assert json.loads(json.dumps(data.schema.preparation, allow_nan=False)) == data.schema.preparation
+
+
+def test_nothing_is_learned_from_a_test_file(saved):
+    other = plants(40, seed=1).assign(soil="gravel", height=1e6).iloc[:, ::-1]
+    data = load("csv", path=saved(FRAME), target="kind", test_path=saved(other, "test", sep=";"))
+    usual = load("csv", path=saved(FRAME), target="kind", test_path=saved(plants(40, seed=2), "usual"))
+    assert data.schema == usual.schema and (len(data.test), len(data.train) + len(data.dev)) == (40, 120)
+    assert not inputs(data).filter(like="soil")[120:].any(axis=None)
+    assert torch.equal(data.test.stored(), from_frame(data.schema, other))
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "kind"),
+    [
+        ("n", np.arange(120)[::-1] + 5, None),
+        ("customerId", np.arange(120) * 7, None),
+        ("name", [f"plant {number}" for number in range(120)], None),
+        ("ticket", [f"{number * 31}" if number % 4 else f"PC {number}" for number in range(120)], None),
+        ("blank", np.nan, None),
+        ("year", np.arange(1900, 2020), "number"),
+        ("price", np.arange(120) ** 2, "number"),
+        ("humid", np.arange(120) * 7, "number"),
+        ("share", [f"{number * 3}%" for number in range(120)], "number"),
+        ("rank", ["1st", "2nd", "3rd"] * 40, "category"),
+        ("gate", ["A1", "A2", "B1"] * 40, "category"),
+        ("range", ["10-19", "20-29", "30-39"] * 40, "category"),
+        ("answer", ["yes", "no", "maybe"] * 40, "category"),
+        ("extras", ["none", "some", "-"] * 40, "category"),
+        ("seen", [f"2020-01-01T{number % 24:02}:00:00+02:00" for number in range(120)], "date"),
+    ],
+)
+def test_kinds(saved, name, values, kind):
+    data = load("csv", path=saved(FRAME.assign(**{name: values})), target="kind")
+    assert {step["name"]: step["kind"] for step in data.schema.preparation["columns"]}.get(name) == kind
+
+
+@pytest.mark.parametrize("spelling", ["({}.5)", "USD {}.50", "{},23,456", "<{}.5"])
+def test_numbers_in_a_form_that_is_not_read_never_become_categories(saved, spelling):
+    with pytest.raises(BadInput, match=r"line 2: the column 'seeds'.*column of numbers"):
+        load("csv", path=saved(FRAME.assign(seeds=[spelling.format(1 + n % 12) for n in range(120)])), target="kind")
+
+
+def test_a_counter_is_kept_when_it_is_the_only_input(saved):
+    data = load("csv", path=saved(pd.DataFrame({"x": range(30), "y": np.arange(30) * 2.5})), target="y")
+    assert inputs(data).x.tolist() == list(range(30))
+
+
+def test_keys_overrule_the_kinds(saved):
+    path = saved(FRAME.assign(rooms=["1", "2", "3+"] * 40))
+    with pytest.raises(BadInput, match=r"'3\+'.*dataset.categorical"):
+        load("csv", path=path, target="kind")
+    keys = {"categorical": ["rooms"], "numeric": ["plant_id"], "drop": ["sown", "height", "soil", "watered", "seeds"]}
+    assert list(inputs(load("csv", path=path, target="kind", **keys))) == ["Plant ID", "rooms=1", "rooms=2", "rooms=3+"]
+    assert load("csv", path=path, target="kind", max_categories=2, **keys).schema.shape == (3,)
+    with pytest.raises(BadInput, match="is the target"):
+        load("csv", path=path, target="kind", drop=["kind"])
+
+
+@pytest.mark.parametrize(
+    ("values", "classes"),
+    [
+        ([10, 9, 11], ("9", "10", "11")),
+        ([True, False], ("False", "True")),
+        (["+", "-"], ("+", "-")),
+        (["None", "Mild"], ("Mild", "None")),
+        ([">50K", "<=50K", ">50K", ">50K."], ("<=50K", ">50K")),
+        (["1 star", "2 stars", "3 stars"], ("1 star", "2 stars", "3 stars")),
+        ([1.5, 2.5, 4], ()),
+        (range(0, 120, 2), ()),
+        ([f"${number:,}.50" for number in range(990, 1020)], ()),
+    ],
+)
+def test_targets(saved, values, classes):
+    path = saved(FRAME.assign(kind=np.resize(values, 120)))
+    data = load("csv", path=path, target="kind")
+    assert data.schema.classes == classes
+    assert load("csv", path=path, target="kind", task=data.schema.task).hash == data.hash  # as a run records it
+    assert torch.equal(read_new(data.schema, path, targets=True).targets[data.test.rows], data.test.targets)
+
+
+def test_labels_may_differ_in_case_alone(saved):
+    path = saved(FRAME.assign(kind=["AA", "Aa", "aa"] * 40))
+    assert load("csv", path=path, target="kind", case_sensitive=True).schema.classes == ("AA", "Aa", "aa")
+
+
+def test_rows_without_a_target_can_be_dropped(saved):
+    data = load("csv", path=saved(FRAME), target="height", missing_target="drop")
+    targets = torch.cat([split.targets for split in data.splits.values()])
+    assert sorted(targets[:, 0].tolist()) == pytest.approx(sorted(FRAME.height.dropna()))
+
+
+def test_twins_under_other_identifiers_and_groups_share_a_split(saved):
+    frame = pd.concat([FRAME, FRAME[:40]]).assign(**{"Plant ID": range(160), "bed": np.arange(160) // 4})
+    data = load("csv", path=saved(frame), target="kind", group="bed")
+    assert "bed" not in inputs(data)
+    for column in "bed", "seeds":
+        assert (
+            sum(frame[column].iloc[split.rows.numpy()].nunique() for split in data.splits.values())
+            == frame[column].nunique()
+        )
+    with pytest.raises(BadInput, match="must not straddle"):
+        load("csv", path=saved(frame), target="kind", group="bed", test_path=saved(frame[:9], "test"))
+
+
+def test_a_file_is_read_once_until_it_changes(saved, monkeypatch):
+    path, reads, read_table = saved(FRAME), [], source.read_table
+    monkeypatch.setattr(source, "read_table", lambda *arguments: reads.append(1) or read_table(*arguments))
+    first, second = (load("csv", path=path, target="kind", folds=3, fold=fold) for fold in (0, 1))
+    assert len(reads) == 1 and set(first.dev.fingerprints) <= set(second.train.fingerprints)
+    saved(FRAME[1:])
+    assert load("csv", path=path, target="kind").source_hash != first.source_hash
+
+
+@pytest.mark.parametrize("most", [500, 1000])  # passed as the file is read, and once it is encoded
+def test_limits(saved, monkeypatch, most):
+    monkeypatch.setattr(limits, "MOST_VALUES", most)
+    with pytest.raises(BadInput, match=f"{most:,} values in all"):
+        load("csv", path=saved(FRAME), target="kind")
+
+
+def test_new_rows_get_the_runs_own_preparation(saved):
+    data = load("csv", path=saved(FRAME, date_format="%d/%m/%Y"), target="kind")
+    changed = FRAME.iloc[:, ::-1].drop(columns="kind").rename(columns=str.upper).assign(extra="x")
+    new = read_new(data.schema, saved(changed, "new", sep=";", decimal=","), targets=True)
+    assert torch.equal(new.inputs, data.train.store) and new.targets is None
+    assert (new.named_by, new.names) == ("PLANT ID", FRAME["Plant ID"].tolist())
+    for row in range(8):  # one row shows neither its decimal mark nor its order of day and month
+        single = saved(FRAME[row : row + 1], "one", date_format="%d/%m/%Y")
+        assert torch.equal(read_new(data.schema, single).inputs[0], data.train.store[row])
+    assert torch.equal(from_frame(data.schema, changed), data.train.store)
+    assert "'lava'" in read_new(data.schema, saved(FRAME.assign(soil="lava"), "new")).notes[0]
+
+
+def test_new_rows_without_a_header(saved):
+    data = load("csv", path=saved(FRAME.iloc[:, :0:-1], header=False), target="first")
+    for columns in FRAME.columns[:0:-1], FRAME.columns[-2:0:-1]:
+        assert torch.equal(read_new(data.schema, saved(FRAME[columns], "new", header=False)).inputs, data.train.store)
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        (FRAME.drop(columns=["soil", "sown"]), "no column 'soil', 'sown'"),
+        (FRAME.rename(columns={"soil": "soyl"}), "Did you mean soyl"),
+        (FRAME.assign(seeds="many"), "line 2: the column 'seeds' holds 'many'"),
+        (FRAME.assign(seeds="3 g"), "in kg"),
+        (FRAME.assign(kind="giant"), "one of this model's classes: short, tall"),
+    ],
+)
+def test_bad_new_rows(saved, frame, message):
+    schema = load("csv", path=saved(FRAME.assign(seeds=FRAME.seeds.map("{} kg".format))), target="kind").schema
+    with pytest.raises(BadInput, match=message):
+        read_new(schema, saved(frame, "new"), targets=True)
