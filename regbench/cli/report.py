@@ -15,7 +15,7 @@ from regbench.report import notes, records, text
 from regbench.report.ablation import Ablation, ablate
 from regbench.report.labels import plain
 from regbench.report.study import Study, gather, study
-from regbench.report.tables import section_table
+from regbench.report.tables import section_tables
 from regbench.runs.folder import OUTPUTS
 
 EXAMPLES = """examples:
@@ -104,7 +104,8 @@ def print_study(found: Study, form: str = "table", ablation: Ablation | None = N
         record = records.study_record(found) | ({"ablation": ablation.records()} if ablation else {})
         print(to_json(record) if form == "json" else records.as_csv(record.get("ablation", record["groups"])), end="")
     else:
-        tables = ablation.tables() if ablation else [section_table(found, section) for section in found.sections]
+        usual = (table for section in found.sections for table in section_tables(found, section))
+        tables = ablation.tables() if ablation else list(usual)
         legend = ablation.legend() if ablation else notes.legend(found)
         document = text.Document(tables, legend, notes.tally(found), notes.unfinished(found, MOST_TROUBLES_SHOWN))
         if form == "table":

@@ -10,7 +10,7 @@ from regbench.report.groups import Group, override_key, regularizer_of, stack_na
 from regbench.report.labels import as_overrides, as_typed, plain
 from regbench.report.records import comparison_record, score_record
 from regbench.report.study import Study
-from regbench.report.tables import Column, Table, difference_columns, section_table, with_unit
+from regbench.report.tables import Column, Table, difference_columns, evaluation_tables, section_table, with_unit
 from regbench.report.verdicts import Comparison, allow_for_their_number, compare
 
 Stack = frozenset[str]
@@ -65,6 +65,7 @@ class Ablation:
                 )
                 for title, answers in self.questions().items()
             ),
+            *evaluation_tables(rows.groups),
         ]
 
     def findings(self) -> list[str]:

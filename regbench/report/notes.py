@@ -73,8 +73,6 @@ def legend(found: Study, comparisons: Sequence[Comparison] | None = None) -> lis
     lines += [sentence for words, sentence in WHY_NO_VERDICT.items() if words in reasons]
     if any(group.runs and group.runs != group.attempts for group in found.groups):
         lines.append("Where n is a fraction, the figures are of the finished runs alone, which may flatter them.")
-    if any(run.evaluation for run in found.attempts):
-        lines.append("The columns after time are from regbench eval, on test.")
     if any(group.settings.get("dataset.label_noise") and _sees_clean_labels(group.acting) for group in found.groups):
         lines.append(
             "Early stopping (through dev) and distillation may draw on clean labels that the others never see."

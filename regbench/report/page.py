@@ -21,7 +21,7 @@ from regbench.report.findings import findings, shared_setup
 from regbench.report.measures import check_measures
 from regbench.report.study import Section, Study
 from regbench.report.sweeps import sweep_charts
-from regbench.report.tables import Table, section_table
+from regbench.report.tables import Table, section_tables
 
 MOST_SECTIONS_DRAWN = 6
 MOST_TROUBLES_SHOWN = 50
@@ -115,7 +115,7 @@ def compose_page(
 
 
 def _part(found: Study, section: Section, plots: Sequence[str], ablation: Ablation | None) -> Part:
-    tables = ablation.tables(detailed=True) if ablation else [section_table(found, section, detailed=True)]
+    tables = ablation.tables(detailed=True) if ablation else section_tables(found, section, detailed=True)
     part = Part(section, ablation.findings() if ablation else findings(found, section), tables, [])
     if section in found.sections[:MOST_SECTIONS_DRAWN]:
         compared = [(group.label, found.comparisons[group]) for group in section.groups if group in found.comparisons]

@@ -154,7 +154,8 @@ def _evaluation_columns(saved: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     """Each title ends with its metric, which sets the unit."""
     for metric in ("top5_accuracy", "macro_f1", "auc"):
         yield metric, saved.get("clean", {}).get(metric)
-    for metric in ("temperature", "loss", "ece"):
+    yield "temperature", saved.get("calibrated", {}).get("temperature")
+    for metric in ("loss", "ece"):
         yield f"calibrated {metric}", saved.get("calibrated", {}).get(metric)
     for attack in saved.get("attacks", []):
         steps = f"-{attack['steps']}" if attack["method"] == "pgd" else ""

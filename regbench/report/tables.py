@@ -70,7 +70,6 @@ def section_table(found: Study, section: Section, detailed: bool = False) -> Tab
         for split in (("dev", "test") if detailed else splits)
         if other != metric
     ]
-    evaluated = dict.fromkeys(title for group in groups for run in group.runs for title in run.evaluation)
     return Table(
         f"{_subject(section)}: {with_unit(metric)}, best on dev first",
         Column("group", [group.label for group in groups]),
@@ -78,9 +77,21 @@ def section_table(found: Study, section: Section, detailed: bool = False) -> Tab
             score_columns(groups, metric),
             versus,
             [*others, _gaps(groups, metric), _times(groups)],
-            *([_evaluation_column(groups, title)] for title in evaluated),
         ],
     )
+
+
+def section_tables(found: Study, section: Section, detailed: bool = False) -> list[Table]:
+    return [section_table(found, section, detailed), *evaluation_tables(section.groups)]
+
+
+def evaluation_tables(groups: Sequence[Group]) -> list[Table]:
+    """One table, or none if no run was evaluated."""
+    groups = [group for group in groups if any(run.evaluation for run in group.runs)]
+    titles = dict.fromkeys(title for group in groups for run in group.runs for title in run.evaluation)
+    blocks = [[_evaluation_column(groups, title)] for title in titles]
+    labels = Column("group", [group.label for group in groups])
+    return [Table("From regbench eval, on test", labels, blocks)] if groups else []
 
 
 def _subject(section: Section) -> str:
@@ -157,7 +168,7 @@ def _duration(seconds: float) -> str:
 def _evaluation_column(groups: Sequence[Group], title: str) -> Column:
     """A cell says how many runs it rests on, where only some were evaluated."""
     estimates = [group.evaluated(title) for group in groups]
-    column = numbers(metric_name(title.removesuffix(" accuracy")), estimates, title)
+    column = numbers(with_unit(title), estimates, title)
     column.cells = [
         f"{cell} (n={estimate.n})" if estimate and estimate.n < len(group.runs) else cell
         for cell, estimate, group in zip(column.cells, estimates, groups, strict=True)
