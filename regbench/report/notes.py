@@ -1,5 +1,6 @@
 """The sentences that go with the tables: what was counted, what went wrong and how to read the figures."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from regbench.report.labels import plain
@@ -31,11 +32,14 @@ def tally(found: Study) -> str:
 
 
 def unfinished(found: Study, most: int) -> list[str]:
+    """Runs that ended alike share a line, so that the table stays on the screen."""
+    alike = defaultdict(list)
+    for run in found.attempts:
+        if not run.finished:
+            alike[UNFINISHED[run.result["status"]], str(run.result["error"] or "")].append(run.folder)
     lines = [
-        f"{run.folder} {'is ' * (status == 'interrupted')}{UNFINISHED[status]}"
-        + (f": {run.result['error']}" if run.result["error"] else ".")
-        for run in found.attempts
-        if (status := run.result["status"]) != "finished"
+        f"{status.capitalize()}: {first}{f' and {len(others):,} more' if others else ''}. {error}".strip()
+        for (status, error), (first, *others) in alike.items()
     ]
     waiting = [f"{sweep} has {counted(count, 'run')} not started." for sweep, count in found.not_started.items()]
     resumable = waiting or found.statuses["interrupted"]
