@@ -1,6 +1,6 @@
 # Any model of timm's, fresh or pretrained. Needs the timm extra. It keeps its own norm unless norm= is given.
 defaults:
-  - override /norm: own
+  - override /norm@_global_.norm: own
 
 _target_: regbench.models.libraries.Timm
 name: resnet18  # such as resnet18.a1_in1k; what follows the dot picks the weights

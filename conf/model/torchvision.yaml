@@ -1,6 +1,6 @@
 # Any classifier of torchvision's, fresh or pretrained. It keeps its own norm unless norm= is given.
 defaults:
-  - override /norm: own
+  - override /norm@_global_.norm: own
 
 _target_: regbench.models.libraries.Torchvision
 name: resnet18  # such as resnet18, or resnet50.IMAGENET1K_V1 to pick the weights

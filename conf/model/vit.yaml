@@ -1,6 +1,6 @@
 # A small Vision Transformer (Dosovitskiy et al., 2021). It keeps its layer norm unless norm= is given.
 defaults:
-  - override /norm: own
+  - override /norm@_global_.norm: own
 
 _target_: regbench.models.vit.ViT
 patch: auto  # side of a patch in pixels; an eighth of the image's

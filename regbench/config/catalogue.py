@@ -14,7 +14,7 @@ PACKAGED = Path(str(files(CONFIG_PACKAGE)))
 
 KEY_LINE = re.compile(r"^(?!_target_)(\w+): +(\S.*?)(?: +# *(.*))?$", re.MULTILINE)
 COMMENT_LINE = re.compile(r"^# *(?!@| )(.+)$", re.MULTILINE)
-SHARED_FILE_LINE = re.compile(r"^ +- +(_(?!self_)\w+)", re.MULTILINE)
+SHARED_FILE = re.compile(r"^(?:defaults: *\[| +- +)(_(?!self_)\w+)", re.MULTILINE)
 
 
 class Key(NamedTuple):
@@ -38,7 +38,7 @@ class Entry:
     def keys(self) -> dict[str, Key]:
         """Its own keys, then those of the shared files (`_name.yaml`) in its defaults list."""
         keys = {name: Key(default, meaning) for name, default, meaning in KEY_LINE.findall(self.text)}
-        for shared in SHARED_FILE_LINE.findall(self.text):
+        for shared in SHARED_FILE.findall(self.text):
             for name, key in Entry(self.file.with_stem(shared)).keys.items():
                 own = keys.get(name, key)
                 keys[name] = Key(own.default, own.meaning or key.meaning)
