@@ -1,6 +1,7 @@
 """An AutoAugment policy: applying it, saying it in words, and its file."""
 
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -85,7 +86,7 @@ def write_policy(path: Path, policy: Policy) -> None:
 
 def read_policy(key: str, value: str) -> Policy:
     """`value` is a published policy's name, a policy file, or the folder of a search."""
-    path = PUBLISHED.get(value.lower()) or Path(value).expanduser()
+    path = PUBLISHED.get(value.lower()) or Path(os.path.expanduser(value))  # noqa: PTH111 (Path's own may raise)
     try:
         with (path / POLICY_FILE if path.is_dir() else path).open("rb") as file:
             content = file.read(MOST_BYTES + 1)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import torch
@@ -12,13 +12,12 @@ from regbench.augment.boxes import windows
 from regbench.augment.fractals import draw_fractals
 from regbench.augment.groups import beside, for_each, pieces, select, truncated
 from regbench.augment.operations import ENHANCEMENTS, Scale, numbers, step
+from regbench.augment.pictures import read_pictures
 from regbench.augment.policy import MOST_STEPS
+from regbench.optim.optimizers import Optimizer
 from regbench.randomness import Stream
 from regbench.regularizers.base import Batch, Objective, Outcome, Plan, Regularizer
 from regbench.settings import NonNegative, Positive, Range
-
-if TYPE_CHECKING:
-    from regbench.models.optimizers import Optimizer
 
 Severity = Annotated[int, Range(1, 10)]
 Steps = Annotated[int, Range(1, MOST_STEPS)]
@@ -112,10 +111,14 @@ class PixMix(Regularizer):
         self.require_images(plan)
         channels, height, width = plan.data.schema.shape
         self._shape = (channels, height + height // 8, width + width // 8)  # with room to crop at random
+        if self.pictures is not None:
+            self._pictures = read_pictures(f"reg.{self.name}.pictures", self.pictures, self._shape)
 
-    def setup(self, model: nn.Module, optimizer: "Optimizer", plan: Plan, rng: Stream) -> None:
-        count = np.clip(FRACTAL_PIXELS // math.prod(self._shape[1:]), FEWEST_FRACTALS, FRACTALS)
-        self._pictures = draw_fractals(rng.host, count, self._shape).to(plan.device)
+    def setup(self, model: nn.Module, optimizer: Optimizer, plan: Plan, rng: Stream) -> None:
+        if self.pictures is None:
+            count = np.clip(FRACTAL_PIXELS // math.prod(self._shape[1:]), FEWEST_FRACTALS, FRACTALS)
+            self._pictures = draw_fractals(rng.host, count, self._shape)
+        self._pictures = self._pictures.to(plan.device)
 
     def images(self, images: Tensor, rng: Stream) -> Tensor:
         host, count, size = rng.host, len(images), images.shape[-2:]

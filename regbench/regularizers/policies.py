@@ -1,12 +1,13 @@
 """Three ways to choose among the same image operations."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 from torch import Tensor
 
 from regbench.augment.operations import Scale, numbers, step
-from regbench.augment.policy import MOST_STEPS, read_policy
+from regbench.augment.policy import MOST_STEPS, PUBLISHED, read_policy
 from regbench.errors import BadInput
 from regbench.randomness import Stream
 from regbench.regularizers.base import Plan, Regularizer
@@ -30,6 +31,8 @@ class AutoAugment(Regularizer):
     def adapt(self, plan: Plan) -> None:
         self.require_images(plan)
         self._policy = read_policy(f"reg.{self.name}.policy", self.policy)
+        if self.policy.lower() not in PUBLISHED:
+            self.policy = str(Path(self.policy).expanduser().absolute())
 
     def images(self, images: Tensor, rng: Stream) -> Tensor:
         return self._policy.apply(images, rng.host)

@@ -40,7 +40,8 @@ def ready(name, shape=(3, 20, 26), device=CPU, classes=("a", "b"), **keys):
     splits = dict.fromkeys(["train", "dev", "test"], split)
     data = Dataset(schema=schema, hash="", source_hash="", held_out=np.arange(0), metric="accuracy", **splits)
     counts = dict.fromkeys(["epochs", "steps", "steps_per_epoch", "warmup_steps", "batch_size", "seed"], 1)
-    plan = Plan(data=data, optimizer="sgd", metric="accuracy", device=device, stack=(regularizer,), **counts)
+    run = {"model": None, "optimizer": "sgd", "metric": "accuracy", "precision": torch.float32}
+    plan = Plan(data=data, device=device, stack=(regularizer,), **run, **counts)
     regularizer.adapt(plan)
     regularizer.setup(None, None, plan, Stream(0, name, device))
     return regularizer

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from scipy import special, stats
 from torch import nn
 from torchvision import transforms
@@ -89,3 +90,34 @@ def test_fractals_are_seeded_colourful_and_all_different():
     assert torch.equal(first, again) and len(first.unique(dim=0)) == 50
     assert first.float().std((2, 3)).amax(1).min() > 10
     assert first.float().std(1).mean() > 30
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_a_folder_of_pictures_takes_the_fractals_place(tmp_path, channels):
+    (tmp_path / "deeper").mkdir()
+    (tmp_path / ".DS_Store").write_bytes(b"?")
+    Image.new("L", (50, 9), 255).save(tmp_path / "a.PNG")
+    Image.new("RGB", (7, 80), "white").save(tmp_path / "deeper" / "b.jpg")
+    grey = torch.full((200, channels, 12, 16), 128, dtype=torch.uint8)
+
+    def flat_share(**keys):  # at severity 1 no operation moves pixels, so only a picture can add a pattern
+        mixed = augmented("pixmix", grey, severity=1, **keys).flatten(1)
+        return (mixed.amax(1) == mixed.amin(1)).float().mean()
+
+    assert flat_share(pictures=str(tmp_path)) == 1 and flat_share() < 0.6
+
+
+@pytest.mark.parametrize(
+    ("files", "given", "cause"),
+    [
+        ([], ".", "holds no images"),
+        (["a.png"], ".", "a.png is damaged"),
+        (["a.png"], "a.png", "is a file"),
+        ([], "b", "not exist"),
+    ],
+)
+def test_unusable_pictures_are_refused(tmp_path, files, given, cause):
+    for name in files:
+        (tmp_path / name).write_text("not a picture")
+    with pytest.raises(BadInput, match=rf"^reg\.pixmix\.pictures.*{cause}"):
+        ready("pixmix", pictures=str(tmp_path / given))

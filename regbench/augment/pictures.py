@@ -1,0 +1,53 @@
+"""A folder of the user's own pictures for PixMix."""
+
+import math
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from regbench.data.images.decoding import MOST_THREADS, Shape, decode
+from regbench.data.images.listing import no_images, scan
+from regbench.data.memo import remembered
+from regbench.data.paths import existing
+from regbench.errors import BadInput
+from regbench.progress import working
+
+MOST_BYTES = 4 * 10**9  # the paper's 14,000 pictures take 2.7 GB for images of 224 px
+
+
+def read_pictures(key: str, folder: str, shape: Shape) -> Tensor:
+    """Every image under the folder, as bytes of `shape`. The runs of a sweep share them, so do not alter them."""
+    path = existing(f"{key}=", folder)
+    if not path.is_dir():
+        raise BadInput(f"{key}={folder} is a file. Give a folder of pictures, or null for fractals.")
+    tree = scan(path)
+    if not (files := tuple(tree.all_images())):
+        raise BadInput(f"{key}={no_images(tree)} Give a folder of pictures, or null for fractals.")
+    if (size := len(files) * math.prod(shape)) > MOST_BYTES:
+        raise BadInput(
+            f"{key}={folder} has {len(files):,} pictures, which take {size / 1e9:.1f} GB decoded, and the most is "
+            f"{MOST_BYTES / 1e9:g} GB. Give a folder with fewer."
+        )
+    try:
+        return remembered(map(Path, files), _decode_all, files, shape)
+    except (BadInput, OSError) as error:
+        raise BadInput(f"{key}: {error}") from error
+
+
+def _decode_all(files: tuple[str, ...], shape: Shape) -> Tensor:
+    pictures = np.empty((len(files), *shape), np.uint8)
+    one = partial(decode, shape=(3 if shape[0] == 3 else 1, *shape[1:]), resize="crop")
+    with (
+        warnings.catch_warnings(action="ignore"),
+        working("Decoding the mixing pictures", len(files)) as advance,
+        ThreadPoolExecutor(MOST_THREADS) as pool,
+    ):
+        for place, picture in enumerate(pool.map(one, files)):
+            pictures[place] = picture
+            advance(1)
+    return torch.from_numpy(pictures)

@@ -1,0 +1,98 @@
+"""A picture of what regularizers do to the same few images, made by the code that training uses."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+import yaml
+from PIL import Image, ImageDraw, ImageFont
+from torch import Tensor
+
+from regbench.config.catalogue import Catalogue
+from regbench.data.dataset import Split, as_bytes
+from regbench.errors import BadInput
+from regbench.progress import working
+from regbench.regularizers.base import Regularizer
+from regbench.settings import locate
+from regbench.training.batches import batches
+from regbench.training.job import Job, prepare
+from regbench.training.loop import train
+from regbench.training.state import State
+
+STAGES = ("images", "views", "batch", "attack")
+VICTIM_STEPS = 40  # enough for an attack to aim at more than the initial weights
+ATTEMPTS = 50
+SMALLEST_TILE, GAP, FONT_SIZE = 56, 4, 16
+
+
+def input_methods(catalogue: Catalogue) -> list[str]:
+    """The regularizers that change inputs and need no key to be set, in the order that they would act."""
+    places = {}
+    for name, entry in catalogue.groups["reg"].items():
+        node = yaml.safe_load(entry.text)
+        kind = locate(f"reg.{name}._target_", node.get("_target_"))
+        stages = [
+            place for place, stage in enumerate(STAGES) if getattr(kind, stage) is not getattr(Regularizer, stage)
+        ]
+        if stages and not kind.keeps_inputs and "???" not in node.values():
+            places[name] = (stages[0], kind.order)
+    return sorted(places, key=places.__getitem__)
+
+
+def preview_rows(configs: Mapping[str, Mapping[str, Any]], count: int) -> dict[str, Tensor]:
+    """Bytes: the images as they are, and then as each config's stack shows them to the model."""
+    first = next(iter(configs.values()))
+    plain = prepare({**first, "reg": {}, "epochs": "auto", "steps": VICTIM_STEPS})
+    data, choice = plain.plan.data, first["dataset"]["choice"]
+    if not data.schema.pixels:
+        raise BadInput(
+            f"dataset={choice} has no images of bytes or of floats from 0 to 1, so there is nothing to draw."
+        )
+    shown = data.train.subset(np.random.default_rng(plain.plan.seed).permutation(len(data.train))[:count])
+    victim = cache(lambda: _trained_weights(plain))
+    rows = {"original": as_bytes(shown.stored())}
+    for name, config in configs.items():
+        job = prepare(config)
+        if any(member.overrides("attack") for member in job.plan.stack):
+            job.plan.model.load_state_dict(victim())
+        rows[name] = _seen(job, shown)
+    return rows
+
+
+def _trained_weights(job: Job) -> dict[str, Tensor]:
+    state = State(job)
+    with working("Training a model to attack", VICTIM_STEPS) as advance:
+        list(train(state, lambda batch: advance(1)))
+    return state.model.state_dict()
+
+
+def _seen(job: Job, shown: Split) -> Tensor:
+    """Draws again while nothing has changed, since some regularizers skip whole batches."""
+    state, clean = State(job), as_bytes(shown.stored())
+    for _ in range(ATTEMPTS):
+        (batch,) = batches(shown, job.plan.data.schema, len(shown), state.stack, state.streams["order"])
+        batch = state.stack.batch(batch)
+        for inputs in (batch.inputs, *batch.views.values()):
+            images = as_bytes(inputs.detach().clamp(0, 1))[batch.indices.argsort()].cpu()
+            if not torch.equal(images, clean):
+                return images
+    return clean
+
+
+def draw_rows(rows: Mapping[str, Tensor]) -> Image.Image:
+    """Each row beside its name. Small images are enlarged by a whole factor, so that pixels stay sharp."""
+    font = ImageFont.load_default(FONT_SIZE)
+    count, channels, *sides = rows["original"].shape
+    height, width = (side * -(-SMALLEST_TILE // max(sides)) for side in sides)
+    left = 4 * GAP + int(max(map(font.getlength, rows)))
+    pitch = max(height, FONT_SIZE) + GAP
+    sheet = Image.new("RGB", (left + count * (width + GAP), GAP + len(rows) * pitch), "white")
+    for row, (name, images) in enumerate(rows.items()):
+        top = GAP + row * pitch
+        ImageDraw.Draw(sheet).text((left - 2 * GAP, top + height // 2), name, "black", font, anchor="rm")
+        for column, image in enumerate(images.numpy()):
+            tile = Image.fromarray(image[:3].transpose(1, 2, 0) if channels >= 3 else image[0])
+            sheet.paste(tile.resize((width, height), Image.Resampling.NEAREST), (left + column * (width + GAP), top))
+    return sheet
