@@ -10,7 +10,7 @@ class Schema:
     shape: tuple[int, ...]  # (channels, height, width) or (columns,)
     classes: tuple[str, ...]  # empty for regression
     mean: tuple[float, ...]  # of the train split's raw inputs, for each channel or column
-    std: tuple[float, ...]  # likewise; 1 where a column is constant
+    std: tuple[float, ...]  # likewise; 1 where a column is constant, and at least 0.1 for a categorical one
     standardize: bool = True
     target_mean: tuple[float, ...] = ()  # for each output of a regression; 0 and 1 without `standardize`
     target_std: tuple[float, ...] = ()

@@ -14,7 +14,7 @@ from psutil import cpu_count
 from regbench.data.examples import fingerprints
 from regbench.data.limits import MOST_PIXELS
 from regbench.errors import BadInput
-from regbench.progress import working
+from regbench.progress import silent, working
 
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")  # not EPS, which Pillow hands to an interpreter
 GREY_MODES = ("1", "L", "LA", "La", "I", "I;16", "I;16L", "I;16B", "I;16N", "F")
@@ -90,7 +90,7 @@ def decode_into(path: Path, files: Sequence[str], shape: Shape, resize: str) -> 
     prints = []
     with (
         warnings.catch_warnings(action="ignore"),  # of odd EXIF data, say; the pixels decide
-        working("Decoding images", len(files)) as advance,
+        (working if len(files) > BATCH else silent)("Decoding images", len(files)) as advance,
         ThreadPoolExecutor(min(MOST_THREADS, cpu_count() or 1)) as pool,  # Pillow decodes outside the GIL
     ):
         try:

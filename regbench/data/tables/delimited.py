@@ -19,7 +19,7 @@ from regbench.data.tables.cells import PADDING, Cells, Reading, Table, Text, nam
 from regbench.data.tables.layout import TOP_ROWS, Layout, filled_rows, find_layout
 from regbench.data.tables.numbers import plain_numbers
 from regbench.errors import BadInput
-from regbench.progress import working
+from regbench.progress import silent, working
 
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
@@ -89,7 +89,7 @@ class _File:
         values = [pa.BufferOutputStream() for _ in is_text]  # joining blocks at the end would need room for two
         texts: list[list[pa.Array]] = [[] for _ in is_text]
         kept, rows = [], 0
-        with working(f"Reading {self.path.name}"):
+        with (working if self.path.stat().st_size > BLOCK_BYTES else silent)(f"Reading {self.path.name}", None):
             for batch in self._batches(start, len(is_text)):
                 check_values(rows := rows + len(batch), len(is_text), f"Give a sample of {self.path}.")
                 kept.append(filled := filled_rows(batch.columns))
