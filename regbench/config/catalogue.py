@@ -12,7 +12,7 @@ from regbench.errors import BadInput, suggest
 CONFIG_PACKAGE = "regbench_conf"
 PACKAGED = Path(str(files(CONFIG_PACKAGE)))
 
-KEY_LINE = re.compile(r"^(?!_target_)(\w+): +(\S.*?)(?: +# *(.*))?$", re.MULTILINE)
+KEY_LINE = re.compile(r"^(?!_target_|defaults:)(\w+): +(\S.*?)(?: +# *(.*))?$", re.MULTILINE)
 COMMENT_LINE = re.compile(r"^# *(?!@| )(.+)$", re.MULTILINE)
 SHARED_FILE = re.compile(r"^(?:defaults: *\[| +- +)(_(?!self_)\w+)", re.MULTILINE)
 

@@ -16,11 +16,13 @@ from torch.autograd.function import once_differentiable
 Window = tuple[int, int]
 Share = Callable[[Tensor], Tensor]  # averages (examples, 1, channels) over those that share statistics
 
+LARGE_MEAN = 100  # squared, in variances
+
 
 def suits(x: Tensor) -> bool:
-    """Exported graphs get torch's standard operators."""
+    """Exported graphs get torch's standard operators, and so does fp16, in which these sums would overflow."""
     traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
-    return not traced and x.is_cpu and x.ndim == 4 and x.numel() > 0
+    return not traced and x.is_cpu and x.ndim == 4 and x.numel() > 0 and x.dtype in (torch.float32, torch.bfloat16)
 
 
 def can_pool_first(x: Tensor, scale: Tensor) -> bool:
@@ -41,15 +43,17 @@ def group_norm(x: Tensor, layer: nn.GroupNorm, window: Window | None) -> Tensor:
         grouped = values.view(len(values), layer.num_groups, -1)
         return grouped.mean(2, keepdim=True).expand_as(grouped).reshape(values.shape)
 
-    values = _by_position(x.detach())
-    positions = values.shape[1]
-    # Squares are taken about each channel's mean, because E[x²] − E[x]² cancels to nothing when the mean is large.
-    centres = values.sum(1, keepdim=True).div_(positions)
-    with torch.autocast("cpu", enabled=False):  # it would copy the values to float32
-        squares = F.mse_loss(values, centres.expand_as(values), reduction="none")
-    centres = centres.float()
-    mean = share(centres)
-    variance = share((centres - mean).square_().add_(squares.sum(1, keepdim=True), alpha=1 / positions))
+    def statistics(x: Tensor) -> tuple[Tensor, Tensor]:
+        values = _by_position(x.detach()).to(torch.float32, copy=True)
+        mean = share(values.sum(1, keepdim=True)) / values.shape[1]
+        square = share(values.pow_(2).sum(1, keepdim=True)) / values.shape[1]
+        return mean, square.addcmul_(mean, mean, value=-1).clamp_(min=0)
+
+    mean, variance = statistics(x)
+    if (mean.square() > LARGE_MEAN * variance).any():
+        # E[x²] − E[x]² has cancelled most of its digits. A shift changes nothing in the result, and restores them.
+        x = x - mean.mT.unsqueeze(3).to(x.dtype)
+        mean, variance = statistics(x)
     return _normalize(x, layer, mean, variance, share, window)
 
 
@@ -102,13 +106,13 @@ class _Normalize(torch.autograd.Function):
         factor = inverse_std / -values.shape[1]
         slope = ctx.share(gamma * to_gamma) * factor * inverse_std
         intercept = (ctx.share(gamma * to_beta) * factor).addcmul_(slope, mean, value=-1)
-        to_x = torch.addcmul(intercept.to(x.dtype), values, slope.to(x.dtype))
-        scale = (gamma * inverse_std).to(x.dtype)
-        if places is None:
-            to_x.addcmul_(gradient, scale)
-        else:
-            to_x.scatter_add_(1, _by_position(places), gradient * scale)
-        return to_x.mT.unflatten(2, x.shape[2:]), to_gamma.sum((0, 1)), to_beta.sum((0, 1)), None, None, None, None
+        intercept, slope, scale = (factor.to(x.dtype) for factor in (intercept, slope, gamma * inverse_std))
+        to_x = torch.addcmul(intercept, _by_position(pooled), slope).addcmul_(gradient, scale).mT
+        if places is not None:
+            at_maxima, to_x = to_x, torch.addcmul(intercept, values, slope).mT
+            bits = torch.int16 if x.dtype == torch.bfloat16 else x.dtype  # or scatter would go through float32
+            to_x.view(bits).scatter_(2, places.flatten(2), at_maxima.view(bits))
+        return to_x.unflatten(2, x.shape[2:]), to_gamma.sum((0, 1)), to_beta.sum((0, 1)), None, None, None, None
 
 
 def _by_position(x: Tensor) -> Tensor:
