@@ -1,6 +1,6 @@
-"""Norms and pooling for channels-last feature maps on a CPU, where torch's own are slow. They compute the same.
+"""Norms, pooling and attention for a CPU, where torch's own are slow. They compute the same functions.
 
-Two things make them fast. Statistics are sums along the positions, which vectorize over the channels. And while
+Two things make the norms fast. Statistics are sums along the positions, which vectorize over the channels. And while
 a norm's scale γ is positive it keeps the order of a channel's values, so the max pool after it can go first, and
 leave a quarter of the values to be scaled, shifted and rectified.
 """
@@ -16,6 +16,7 @@ from torch.autograd.function import once_differentiable
 Window = tuple[int, int]
 Share = Callable[[Tensor], Tensor]  # averages (examples, 1, channels) over those that share statistics
 
+FEW_TOKENS = 256
 LARGE_MEAN = 100  # squared, in variances
 
 
@@ -36,6 +37,13 @@ def max_pool(x: Tensor, window: Window) -> Tensor:
     if window[0] == 2:
         x = torch.maximum(x[:, :, :-1:2], x[:, :, 1::2])
     return torch.maximum(x[..., :-1:2], x[..., 1::2]) if window[1] == 2 else x
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    if not suits(query) or query.shape[2] > FEW_TOKENS:
+        return F.scaled_dot_product_attention(query, key, value)
+    # Flash attention saves memory that short sequences do not need, and its backward is several times as slow.
+    return ((query * query.shape[3] ** -0.5) @ key.contiguous().mT).softmax(3) @ value
 
 
 def group_norm(x: Tensor, layer: nn.GroupNorm, window: Window | None) -> Tensor:

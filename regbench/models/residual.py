@@ -88,7 +88,7 @@ class PreActBlock(nn.Module):
 
 class MeanOverPositions(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
-        return x.mean((2, 3))
+        return x.flatten(2).mT.mean(1)  # taken this way round, its gradient stays channels-last
 
 
 def _assemble(

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from regbench.data.schema import Schema
 from regbench.errors import BadInput
+from regbench.models.cpu_kernels import attend
 from regbench.models.network import Architecture, HiddenUnits, ResidualBranch
 from regbench.models.norms import LayerNorm, Norm, OwnNorm
 from regbench.settings import Auto, Count, Range
@@ -73,9 +74,8 @@ class Attention(nn.Module):
         self.project = nn.Linear(width, width)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        query, key, value = self.query_key_value(tokens).unflatten(2, (3, self.heads, -1)).unbind(2)
-        attended = F.scaled_dot_product_attention(query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2))
-        return self.project(attended.transpose(1, 2).flatten(2))
+        by_head = self.query_key_value(tokens).unflatten(2, (3, self.heads, -1)).transpose(1, 3)
+        return self.project(attend(*by_head.unbind(2)).transpose(1, 2).flatten(2))
 
 
 class Block(nn.Module):

@@ -9,6 +9,8 @@ from typing import Annotated, Any, Literal
 
 import torch
 
+from regbench.config.own_code import make_importable
+from regbench.config.trust import foreign_code
 from regbench.data.dataset import Dataset
 from regbench.data.source import Source
 from regbench.errors import BadInput
@@ -62,6 +64,8 @@ class Job:
 
 def prepare(config: Mapping[str, Any]) -> Job:
     options = build("", Options, {key: value for key, value in config.items() if not isinstance(value, dict)})
+    if foreign_code([dict(config)]):
+        make_importable(None)
     architecture = choose_architecture(config["model"])
     norm = instantiate("norm", config["norm"], Norm)
     optimizer = instantiate("optimizer", config["optimizer"], Optimizer)
@@ -133,7 +137,7 @@ def load_data(node: Mapping[str, Any], refit: bool) -> Dataset:
     return _load_data(json.dumps(node, sort_keys=True), refit)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=2)
 def _load_data(node: str, refit: bool) -> Dataset:
     return instantiate("dataset", json.loads(node), Source).load(refit=refit)
 
