@@ -12,9 +12,10 @@ from regbench.config.catalogue import Catalogue
 from regbench.config.launchers import commands_in
 from regbench.config.overrides import parse_overrides
 from regbench.config.request import RunSpec
-from regbench.config.trust import foreign_code
+from regbench.config.trust import find_code_of, foreign_code
 from regbench.errors import BadInput
-from regbench.runs.folder import SWEEP, TUNING, check_same_data
+from regbench.runs.folder import SWEEP, TUNING
+from regbench.runs.inputs import check_same_data, check_same_files
 from regbench.runs.lock import working_in
 from regbench.runs.result import RESULT, SETTLED, read_result
 
@@ -59,8 +60,9 @@ def _run(folder: Path, options: argparse.Namespace) -> int:
             return show_ending(result, folder)
         with _as_saved(folder / RESULT):
             spec = _changed(RunSpec(result["config"], result["overrides"], result["name"], ""), options)
-            _check_trusted(foreign_code([spec.config]), options)
+            _check_trusted([spec], [], options)
             job = prepare(spec.config)
+            check_same_files(result)
             check_same_data(spec.config, result["environment"]["data_hash"], job.plan.data.hash)
         return train_and_show(spec, job, folder)
 
@@ -74,7 +76,7 @@ def _sweep(folder: Path, options: argparse.Namespace) -> int:
         manifest.launcher = {"kind": "workers"}
     with _as_saved(folder / SWEEP):
         manifest.tasks = [task._replace(spec=_changed(task.spec, options)) for task in manifest.tasks]
-    _check_trusted(foreign_code(task.spec.config for task in manifest.tasks) + commands_in(manifest.launcher), options)
+        _check_trusted([task.spec for task in manifest.tasks], commands_in(manifest.launcher), options)
     return resume_sweep(manifest)
 
 
@@ -100,11 +102,14 @@ def _changes(arguments: list[str]) -> dict[str, Any]:
     return changes
 
 
-def _check_trusted(code: list[str], options: argparse.Namespace) -> None:
+def _check_trusted(specs: list[RunSpec], commands: list[str], options: argparse.Namespace) -> None:
+    code = foreign_code(spec.config for spec in specs) + commands
     if code and not options.trust:
         raise BadInput(
             f"{options.path} names code from outside regbench: {code[0]!r}. If you trust the folder, add --trust."
         )
+    if code:
+        find_code_of(specs[0].overrides)
 
 
 @contextmanager

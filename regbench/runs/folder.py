@@ -2,12 +2,10 @@
 
 import re
 import shutil
-from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from regbench.errors import BadInput
 
@@ -49,12 +47,6 @@ def give_up_folder(folder: Path) -> None:
         (folder / name).unlink(missing_ok=True)
     with suppress(OSError):
         folder.rmdir()
-
-
-def check_same_data(config: Mapping[str, Any], hash_before: str, hash_now: str) -> None:
-    if hash_before != hash_now:
-        data = config["dataset"].get("path") or f"dataset={config['dataset']['choice']}"
-        raise BadInput(f"The data in {data} has changed since this began. Put the old data back, or start afresh.")
 
 
 def check_free(wanted: str) -> None:

@@ -18,6 +18,7 @@ from regbench.files import replacing, write_json
 from regbench.models import saved
 from regbench.regularizers.base import Batch
 from regbench.runs.events import Events
+from regbench.runs.inputs import file_hashes
 from regbench.runs.result import CURVES, EXAMPLES, FORMAT, RESULT, Result, Status, read_result
 from regbench.training.figures import Figures, of_split
 from regbench.training.job import Job
@@ -152,6 +153,7 @@ def _unfinished_result(spec: RunSpec, job: Job) -> Result:
             "hardware": torch.cuda.get_device_name(plan.device) if plan.device.type == "cuda" else platform.machine(),
             **{key: job.config[key] for key in ("device", "precision", "threads")},
             "data_hash": data.hash,
+            "file_hashes": file_hashes(job.config),
         },
     }
 

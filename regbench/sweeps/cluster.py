@@ -17,6 +17,7 @@ import submitit
 from submitit.core.utils import FailedJobError
 
 from regbench.config.launchers import Launcher
+from regbench.config.trust import find_code_of, foreign_code
 from regbench.errors import BadInput
 from regbench.sweeps.machine import Layout
 from regbench.sweeps.runner import Ending, SweepWatcher, Task, failure, finish, result_so_far
@@ -33,6 +34,8 @@ class Finish(submitit.helpers.Checkpointable):
 
     def __call__(self, task: Task, threads: int) -> None:
         take_seat(threads)
+        if foreign_code([task.spec.config]):
+            find_code_of(task.spec.overrides)
         finish(task)
 
 

@@ -10,7 +10,7 @@ from typing import Self
 from regbench.config.launchers import Launcher
 from regbench.config.request import RunSpec
 from regbench.errors import BadInput
-from regbench.runs.folder import check_same_data
+from regbench.runs.inputs import check_same_data, check_same_files
 from regbench.runs.lock import working_in
 from regbench.runs.result import SETTLED
 from regbench.sweeps.checks import Checked, check_runs
@@ -55,6 +55,8 @@ class Sweep:
             if (result := result_so_far(task.folder)) and result["status"] in SETTLED:
                 self.endings[task.folder] = Ending.of(result)
                 continue
+            if result:
+                check_same_files(result)
             left.append((task, data_hash))
             if task.folder.is_dir():
                 with working_in(task.folder):  # a cluster's jobs outlive the command that sent them
