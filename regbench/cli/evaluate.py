@@ -22,7 +22,6 @@ EXAMPLES = """examples:
   regbench eval outputs/RUN --data new.csv --json"""
 
 PLACE_KEYS = ("path", "dev_path", "test_path", "root")
-PGD_STEPS = 20
 Repeats = Annotated[int, Range(1, 1000)]
 
 
@@ -52,7 +51,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     add("--attack", choices=("fgsm", "pgd"), help="also score under this attack")
     add("--eps", metavar="E", help="its radius, or several with commas (8/255 for pixels, 0.1 for rows, 0.5 in l2)")
     add("--norm", choices=("linf", "l2"), help="the attack's norm (linf)")
-    add("--steps", metavar="N", help=f"of PGD ({PGD_STEPS})")
+    add("--steps", metavar="N", help="of PGD (20)")
     add("--restarts", metavar="N", help="random starts of PGD (1)")
     add("--corruptions", action="store_true", help="also score under six corruptions at five severities")
     add("--json", action="store_true", help="print the figures as JSON")
@@ -64,7 +63,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
             raise BadInput(f"--{flag} goes with --attack {' or '.join(fitting)}.")
     radii = options.eps.split(",") if options.eps is not None else []
     options.eps = sorted({convert("--eps", radius, NonNegative) for radius in radii})
-    options.steps = convert("--steps", options.steps or (PGD_STEPS if options.attack == "pgd" else 1), Repeats)
+    options.steps = options.steps and convert("--steps", options.steps, Repeats)
     options.restarts = convert("--restarts", options.restarts or 1, Repeats)
     options.places = dict(map(_place, options.places))
     return options
@@ -116,11 +115,11 @@ def _splits(options: argparse.Namespace, model: "TrainedModel", folder: Path | N
 
 def _attacks(options: argparse.Namespace, schema: "Schema") -> list["Attack"]:
     from regbench.evaluation.attacks import default_eps
-    from regbench.evaluation.robustness import Attack
+    from regbench.evaluation.robustness import PGD_STEPS, Attack
 
-    norm = options.norm or "linf"
+    norm, steps = options.norm or "linf", options.steps or (PGD_STEPS if options.attack == "pgd" else 1)
     radii = (options.eps or [default_eps(schema, norm)]) if options.attack else []
-    return [Attack(options.attack, norm, eps, options.steps, options.restarts) for eps in radii]
+    return [Attack(options.attack, norm, eps, steps, options.restarts) for eps in radii]
 
 
 def _place(argument: str) -> tuple[str, str]:

@@ -54,5 +54,5 @@ def _confusion(clean: Mapping[str, Any], classes: Sequence[str]) -> Table:
     table.collapse_padding = True
     for number, (name, row) in enumerate(zip(classes, matrix, strict=True)):
         cells = (Text(str(n), "bold" if at == number else "" if n else "dim") for at, n in enumerate(row))
-        table.add_row(f"{number} {plain(name)[:LONGEST_NAME]}", *cells)
+        table.add_row(name if name == str(number) else f"{number} {plain(name)[:LONGEST_NAME]}", *cells)
     return table

@@ -10,6 +10,7 @@ from regbench.cli.report import print_table
 from regbench.cli.single import resume_command, show_where
 from regbench.cli.terminal import err, format_figure, progress_bar
 from regbench.config.compose import Composer
+from regbench.config.experiment import STUDY
 from regbench.config.launchers import chosen_launcher, commands_in
 from regbench.config.request import Request
 from regbench.config.trust import foreign_code
@@ -53,9 +54,14 @@ def resume_sweep(manifest: Manifest) -> int:
     return conclude(manifest.folder, int(not sweep.all_finished))
 
 
-def conclude(folder: Path, status: int) -> int:
+def conclude(folder: Path, status: int, trust: bool = False) -> int:
     if not status or any(map(result_so_far, folder.iterdir())):  # on a full disk there may be nothing to show
-        print_table([folder])
+        if (folder / STUDY).is_file():
+            from regbench.cli.study import present  # it draws, and matplotlib is slow to import
+
+            present(folder, trust)
+        else:
+            print_table([folder])
     show_where(folder)
     return status
 

@@ -3,13 +3,16 @@
 import argparse
 import os
 import re
+import shlex
 import sys
+from dataclasses import replace
 
 from hydra.types import RunMode
 
 from regbench.cli.arguments import Parser
 from regbench.config.catalogue import CONFIG_PACKAGE
 from regbench.config.compose import Composer
+from regbench.config.experiment import study_keys
 from regbench.config.launchers import with_sweeper_plugin
 from regbench.config.overrides import format_override, parse_overrides
 from regbench.config.request import expand
@@ -48,6 +51,11 @@ def main(arguments: list[str]) -> int:
         check_free(request.folder)
 
     # Only now is torch imported, so that all of the above answers at once.
+    if request.multirun and request.composition.study is not None:
+        keys = replace(study_keys(request.composition.study), command=shlex.join(["regbench", "train", *arguments]))
+        from regbench.cli.experiment import run_experiment
+
+        return run_experiment(request, keys, composer)
     if request.multirun:
         from regbench.cli.sweep import run_sweep
 

@@ -26,6 +26,7 @@ class Composition:
 
     config: Config
     hydra: DictConfig
+    study: Any = None  # an experiment's node of that name
 
     @cached_property
     def keys(self) -> list[str]:
@@ -101,7 +102,8 @@ class Composer:
                 config[group] = {"choice": choice, **config[group]}
         # An experiment may set values for regularizers that only some of its stacks hold.
         config["reg"] = {name: node for name, node in sorted(config.get("reg", {}).items()) if "_target_" in node}
-        return Composition(config, composed.hydra)
+        study = config.pop("study", None)
+        return Composition(config, composed.hydra, study)
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

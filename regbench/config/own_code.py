@@ -1,5 +1,6 @@
 """Configs that name a class of the user's own."""
 
+import re
 import sys
 from collections.abc import Collection
 from pathlib import Path
@@ -39,4 +40,4 @@ def _is_own_target(key: str, value: Any) -> bool:
 def _files_choose_norm(composition: Composition, composer: Composer) -> bool:
     chosen, groups = composition.hydra.runtime.choices, composer.catalogue.groups
     entries = (groups[group].get(chosen.get(group)) for group in ("model", "experiment"))
-    return composer.config_name != "config" or any(entry and "/norm:" in entry.text for entry in entries)
+    return composer.config_name != "config" or any(entry and re.search("/norm[:@]", entry.text) for entry in entries)

@@ -12,9 +12,10 @@ from regbench.evaluation.attacks import AttackNorm, Ball, held_still
 from regbench.evaluation.losses import dense_targets
 from regbench.evaluation.metrics import balanced_accuracy
 from regbench.evaluation.scoring import Scorer, examples_per_pass
-from regbench.progress import working
+from regbench.progress import Display, working
 from regbench.randomness import Stream
 
+PGD_STEPS = 20
 TRAVEL = 2.5  # all of PGD's steps together may cross the ball and a little more
 
 
@@ -27,7 +28,9 @@ class Attack:
     restarts: int
 
 
-def under_attack(model: nn.Module, scorer: Scorer, split: Split, attack: Attack) -> dict[str, float]:
+def under_attack(
+    model: nn.Module, scorer: Scorer, split: Split, attack: Attack, display: Display = working
+) -> dict[str, float]:
     schema, device = scorer.schema, scorer.device
     ball = Ball.around(schema, attack.eps, attack.norm, device)
     size = examples_per_pass(model, schema, device)
@@ -37,7 +40,7 @@ def under_attack(model: nn.Module, scorer: Scorer, split: Split, attack: Attack)
         rng = Stream(restart, "eval/attack", device)  # so that more restarts only add to the first ones
         # A misclassified example can get no worse, and leaving those out is most of the speed.
         left = torch.arange(len(split)) if units is not None else (worst == 0).nonzero()[:, 0].cpu()
-        with working(f"{attack.method.upper()} at eps={attack.eps:.4g}", len(left)) as advance, held_still(model):
+        with display(f"{attack.method.upper()} at eps={attack.eps:.4g}", len(left)) as advance, held_still(model):
             for part in left.split(size) if len(left) else ():
                 inputs = as_raw(split.stored(part).to(device))
                 targets = dense_targets(split.targets[part].to(device), schema)

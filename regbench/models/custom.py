@@ -59,7 +59,8 @@ def choose_architecture(node: Mapping[str, Any]) -> Architecture:
         raise BadInput("model._target_ is required: set it to your class, as module.Class.")
     found = _locate(target)
     if isinstance(found, type) and issubclass(found, Architecture):
-        return instantiate("model", node, Architecture)
+        unused = {"freeze": False} if "freeze" not in inspect.signature(found).parameters else {}  # custom.yaml's
+        return instantiate("model", dict(item for item in node.items() if item not in unused.items()), Architecture)
     keys = {name: value for name, value in node.items() if name not in ("choice", "_target_", "freeze")}
     return Custom(target, keys, convert("model.freeze", node.get("freeze", False), bool))
 

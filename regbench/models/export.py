@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.export import ExportedProgram
 
 from regbench.data.schema import Schema
 from regbench.errors import BadInput
@@ -27,7 +28,7 @@ def export(model: TrainedModel, suffix: str) -> tuple[bytes, float]:
     """The file's content, and by how much its outputs differ from the model's when it is run."""
     model = model.to(memory_format=torch.contiguous_format).requires_grad_(False)  # type: ignore[call-overload]
     with _quietly(), refusing(f"This model cannot be exported as {suffix}"):
-        content, run = (_as_onnx if suffix == ".onnx" else _as_program)(model, _inputs(model.schema, TRACED_BATCH))
+        content, run = (_as_onnx if suffix == ".onnx" else _as_program)(_traced(model))
         pairs = [(run(inputs), model(inputs)) for inputs in (_inputs(model.schema, n) for n in CHECKED_BATCHES)]
         difference = max(float((theirs - ours).abs().max()) for theirs, ours in pairs)
     if not difference <= TOLERANCE * max(1, *(float(ours.abs().max()) for _, ours in pairs)):
@@ -35,20 +36,29 @@ def export(model: TrainedModel, suffix: str) -> tuple[bytes, float]:
     return content, difference
 
 
-def _as_program(model: TrainedModel, example: Tensor) -> tuple[bytes, Runner]:
-    program = torch.export.export(model, (example,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
+def _traced(model: TrainedModel) -> ExportedProgram:
+    example, any_batch = (_inputs(model.schema, TRACED_BATCH),), ({0: torch.export.Dim.DYNAMIC},)
+    try:
+        return torch.export.export(model, example, dynamic_shapes=any_batch)
+    except Exception:  # the quick tracer takes `len(x)` for a constant, and the strict one does not
+        return torch.export.export(model, example, dynamic_shapes=any_batch, strict=True)
+
+
+def _as_program(program: ExportedProgram) -> tuple[bytes, Runner]:
     for node in program.graph.nodes:  # paths of this machine, which nobody else needs
         node.meta.pop("stack_trace", None)
     torch.export.save(program, file := io.BytesIO())
     return file.getvalue(), program.module()
 
 
-def _as_onnx(model: TrainedModel, example: Tensor) -> tuple[bytes, Runner]:
+def _as_onnx(traced: ExportedProgram) -> tuple[bytes, Runner]:
     import onnxruntime
 
     shapes = ({0: "batch"},)
     names: dict[str, Any] = {"input_names": [INPUT], "output_names": [OUTPUT]}
-    program = torch.onnx.export(model, (example,), dynamo=True, dynamic_shapes=shapes, verbose=False, **names)
+    program = torch.onnx.export(
+        traced, traced.example_inputs[0], dynamo=True, dynamic_shapes=shapes, verbose=False, **names
+    )
     assert program is not None
     for node in program.model.graph:
         node.metadata_props.clear()

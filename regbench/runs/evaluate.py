@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from regbench.config.catalogue import Catalogue
+from regbench.config.trust import foreign_code
 from regbench.data.dataset import Dataset, Split
 from regbench.data.new_inputs import read_new
 from regbench.data.schema import Schema
@@ -22,6 +22,7 @@ from regbench.evaluation.scoring import Scorer, judge
 from regbench.files import write_json
 from regbench.models.saved import TRUST_ADVICE
 from regbench.models.trained import TrainedModel
+from regbench.progress import Display, working
 from regbench.runs.result import EVALUATION, FORMAT, RESULT, read_result
 from regbench.training.job import load_data
 
@@ -38,8 +39,7 @@ def run_data(folder: Path, model: TrainedModel, trust: bool = False, places: Map
         target, expected = node["_target_"], result["environment"]["data_hash"]
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise BadInput(f"{folder / RESULT} is damaged: it does not say what data the run used.") from error
-    packaged = Catalogue().groups["dataset"].values()
-    if not trust and not any(f"_target_: {target}" in entry.text.splitlines() for entry in packaged):
+    if not trust and foreign_code([{"dataset": {"_target_": str(target)}}]):
         raise BadInput(f"Reading the data of {folder} would import and run {target!r}. {TRUST_ADVICE}")
     if not Path(str(node.get("root"))).is_dir():  # a folder on another machine is not ours to make and download into
         node["root"] = None
@@ -82,6 +82,7 @@ def evaluate(
     device: torch.device,
     attacks: Sequence[Attack] = (),
     corruptions: bool = False,
+    display: Display = working,
 ) -> Findings:
     """In float32. Of `dev`, only a temperature is taken."""
     schema, network = model.schema, model.network.place(device, torch.float32)
@@ -95,7 +96,9 @@ def evaluate(
         figures = summarize(judge(outputs / temperature, split.targets, schema))
         found["calibrated"] = {"temperature": temperature, "loss": figures["loss"], "ece": figures["ece"]}
     if attacks:
-        found["attacks"] = [asdict(attack) | under_attack(network, scorer, split, attack) for attack in attacks]
+        found["attacks"] = [
+            asdict(attack) | under_attack(network, scorer, split, attack, display) for attack in attacks
+        ]
     if corruptions:
         found["corruptions"] = under_corruptions(network, scorer, split)
     return found
@@ -106,13 +109,14 @@ def store(folder: Path, found: Findings, data_path: str | None = None) -> None:
     path = folder / EVALUATION
     try:
         saved = json.loads(path.read_bytes())
-        newer = saved["format"] > FORMAT
+        if saved["format"] > FORMAT:
+            raise BadInput(f"{path} has format {saved['format']}, and this regbench reads up to {FORMAT}. Upgrade it.")
         attacks = {_identity(attack): attack for attack in saved.get("attacks", [])}
         others = dict(saved.get("other_data", {}))
+    except BadInput:
+        raise
     except (FileNotFoundError, ValueError, KeyError, TypeError):  # a damaged file is made anew
-        saved, newer, attacks, others = {"format": FORMAT}, False, {}, {}
-    if newer:
-        raise BadInput(f"{path} has format {saved['format']}, and this regbench reads up to {FORMAT}. Upgrade it.")
+        saved, attacks, others = {"format": FORMAT}, {}, {}
     if data_path:
         saved["other_data"] = others | {str(Path(data_path).expanduser().absolute()): found}
     else:

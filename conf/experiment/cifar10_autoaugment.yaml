@@ -1,0 +1,29 @@
+# @package _global_
+# The CIFAR-10 recipe of AutoAugment with Cutout (Cubuk et al., 2019). Needs a GPU.
+defaults:
+  - override /dataset: cifar10
+  - override /model: wrn
+  - override /schedule: cosine
+
+epochs: 200
+model:
+  depth: 40
+  width: 2
+optimizer:
+  lr: 0.1
+schedule:
+  warmup: 0.0
+reg:
+  weight_decay:
+    lam: 5e-4
+
+study:
+  title: AutoAugment on CIFAR-10
+  claim: The published test error of WRN-40-2 falls from 5.3% to 3.7%.
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      +reg: crop+flip+weight_decay,crop+flip+weight_decay+autoaugment+cutout
+      seed: 0,1,2
