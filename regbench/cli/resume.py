@@ -81,7 +81,15 @@ def _sweep(folder: Path, options: argparse.Namespace) -> int:
 
 
 def _tuning(folder: Path, options: argparse.Namespace) -> int:
-    raise NotImplementedError
+    from regbench.cli.tuning import resume_tuning
+    from regbench.tune.journal import read_journal
+
+    with working_in(folder):
+        journal = read_journal(folder)
+        with _as_saved(folder / TUNING):
+            journal.space.spec = _changed(journal.space.spec, options)
+            _check_trusted([journal.space.spec], [], options)
+        return resume_tuning(journal)
 
 
 def _changed(spec: RunSpec, options: argparse.Namespace) -> RunSpec:

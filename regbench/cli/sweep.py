@@ -4,9 +4,9 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
-from regbench.cli.report import print_table
 from regbench.cli.single import resume_command, show_where
 from regbench.cli.terminal import err, format_figure, progress_bar
 from regbench.config.compose import Composer
@@ -55,6 +55,8 @@ def resume_sweep(manifest: Manifest) -> int:
 
 
 def conclude(folder: Path, status: int, trust: bool = False) -> int:
+    from regbench.cli.report import print_table
+
     if not status or any(map(result_so_far, folder.iterdir())):  # on a full disk there may be nothing to show
         if (folder / STUDY).is_file():
             from regbench.cli.study import present  # it draws, and matplotlib is slow to import
@@ -105,6 +107,8 @@ class LiveView(SweepWatcher):
 
     def tick(self, running: int, progress: float) -> None:
         counts = self.counts
+        if counts.total() == self.total - 1:  # the last run leaves a core free for what the closing table needs
+            import_module("regbench.cli.report")
         note = f"{counts['finished']:,} done, {running:,} running, {counts.total() - counts['finished']:,} failed"
         self.bar.update(self.task, completed=counts.total() + progress, note=f"{note} of {self.total:,}")
 

@@ -46,14 +46,14 @@ class Composition:
     def with_values(self, values: Mapping[str, Any]) -> Config:
         config = copy.deepcopy(self.config)
         for key, value in values.items():
-            _set(config, key, value)
+            set_value(config, key, value)
         if any("${" in str(value) for _, value in flatten(config)):
             config = _resolved(config, self.hydra)
         for key, value in list(flatten(config)):
             if PATH_KEY.fullmatch(key) and isinstance(value, str) and value not in ("???", "auto"):
                 path = Path(value).expanduser()
                 if not key.endswith(".policy") or path.is_file():  # a policy may be a name
-                    _set(config, key, str(path.absolute()))  # so that the run can be resumed from anywhere
+                    set_value(config, key, str(path.absolute()))  # so that the run can be resumed from anywhere
         return config
 
 
@@ -114,7 +114,7 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield f"{prefix}{name}", value
 
 
-def _set(config: Config, key: str, value: Any) -> None:
+def set_value(config: Config, key: str, value: Any) -> None:
     *parents, name = key.split(".")
     for parent in parents:
         config = config[parent]

@@ -112,7 +112,7 @@ class Record:
 
 def record_failure(folder: Path, spec: RunSpec, job: Job, error: str) -> None:
     """For a run that could not say so itself, as when its process was killed."""
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     result = read_result(folder) if (folder / RESULT).exists() else _unfinished_result(spec, job)
     write_json(folder / RESULT, result | {"status": "failed", "error": error})
 

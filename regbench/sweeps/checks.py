@@ -12,6 +12,7 @@ from torch import Tensor
 from regbench.config.compose import Config
 from regbench.optim.optimizers import Optimizer
 from regbench.progress import silent, working
+from regbench.regularizers.base import Regularizer
 from regbench.regularizers.stack import build_regularizers, check_compatible
 from regbench.settings import build, instantiate
 from regbench.sweeps.machine import Demand
@@ -52,14 +53,15 @@ def check_runs(configs: Sequence[Config]) -> Checked:
     return Checked(Demand(min(workers, default=None), max(threads, default=None), devices, memory), hashes, *firsts[0])
 
 
-def check_variant(config: Config, like: Job) -> None:
-    """Checks a config that differs from the job's in no more than its seed, optimizer and regularizers."""
+def check_variant(config: Config, like: Job) -> tuple[Regularizer, ...]:
+    """For a config that differs from the job's in its seed, optimizer and stack at most. Returns the stack."""
     build("", Options, {key: value for key, value in config.items() if not isinstance(value, dict)})
     instantiate("optimizer", config["optimizer"], Optimizer)
     plan = replace(like.plan, stack=build_regularizers(config["reg"]))
     for regularizer in plan.stack:
         regularizer.adapt(plan)
     check_compatible([regularizer for regularizer in plan.stack if not regularizer.idle])
+    return plan.stack
 
 
 def _memory(job: Job) -> int:

@@ -1,6 +1,6 @@
 """Trains runs into their folders on the workers. A run that fails, or whose worker dies, harms no other."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,11 +29,13 @@ class Ending:
     error: str | None = None
     metric: str = ""
     dev: float | None = None  # the saved model's figure in that metric
+    seconds: float = 0.0
 
     @classmethod
     def of(cls, result: Result) -> "Ending":
         metric = result["metric"]
-        return cls(result["status"], result["error"], metric, result["metrics"].get("dev", {}).get(metric))
+        dev = result["metrics"].get("dev", {}).get(metric)
+        return cls(result["status"], result["error"], metric, dev, result["seconds"])
 
 
 class SweepWatcher:
@@ -49,10 +51,15 @@ class SweepWatcher:
         pass
 
 
-def run_tasks(workers: Workers, tasks: Iterable[Task], watcher: SweepWatcher | None = None) -> dict[Path, Ending]:
-    """By folder. Each run goes on from whatever its folder holds."""
+def run_tasks(
+    workers: Workers,
+    tasks: Iterable[Task],
+    watcher: SweepWatcher | None = None,
+    work: Callable[[Task], Ending] | None = None,
+) -> dict[Path, Ending]:
+    """By folder. Each run goes on from whatever its folder holds. `work` wraps `finish`."""
     told, endings = watcher or SweepWatcher(), {}
-    for task, outcome in workers.each(finish, tasks, lambda: told.tick(workers.running, workers.progress)):
+    for task, outcome in workers.each(work or finish, tasks, lambda: told.tick(workers.running, workers.progress)):
         endings[task.folder] = outcome if isinstance(outcome, Ending) else failure(task, outcome)
         told.ended(task, endings[task.folder])
     return endings

@@ -1,0 +1,1 @@
+"""Searches stacks, strengths and the learning rate on dev, then settles the winner on fresh seeds."""
