@@ -57,7 +57,8 @@ def numbers(*, without: tuple[str, ...]) -> np.ndarray:
 @cache
 def amounts(scale: Scale, height: int, width: int) -> np.ndarray:
     """A row for each operation and a column for each magnitude."""
-    ends = dict.fromkeys(ENHANCEMENTS, (0.0, scale.enhancement)) | {
+    ends: dict[str, tuple[float, float]] = {
+        **dict.fromkeys(ENHANCEMENTS, (0, scale.enhancement)),
         "ShearX": (0, scale.shear),
         "ShearY": (0, scale.shear),
         "TranslateX": (0, scale.shift * width + scale.shift_pixels),

@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from regbench.augment import operations
-from regbench.augment.operations import OPERATIONS, WITHOUT_MAGNITUDE, Scale
+from regbench.augment.operations import OPERATIONS, SIGNED, WITHOUT_MAGNITUDE, Scale
 from regbench.errors import BadInput, suggest
 from regbench.files import replacing
 
@@ -28,10 +28,20 @@ class Step(NamedTuple):
     probability: float
     magnitude: int | None  # None for an operation that has none
 
-    def in_words(self, height: int, width: int) -> str:
-        amount = operations.amounts(SCALE, height, width)[OPERATIONS.index(self.operation), self.magnitude or 0]
+    def in_words(self, channels: int, height: int, width: int) -> str | None:
+        """None if it does nothing to such images."""
+        number = OPERATIONS.index(self.operation)
+        amount = operations.amounts(SCALE, height, width)[number, self.magnitude or 0]
+        idle = {
+            "Identity": True,
+            "Color": channels == 1 or amount == 0,
+            "Posterize": amount == 8,
+            "TranslateX": amount < 1,
+            "TranslateY": amount < 1,
+        }.get(self.operation, SIGNED[number] and amount == 0)
+        if idle or not self.probability:
+            return None
         action = {
-            "Identity": "do nothing",
             "ShearX": f"shear sideways by ±{amount:.2f}",
             "ShearY": f"shear vertically by ±{amount:.2f}",
             "TranslateX": f"shift sideways by ±{int(amount)} px",
@@ -71,9 +81,9 @@ class Policy:
             images = operations.step(images, numbers[chosen] * taken, magnitudes[chosen], SCALE, host)
         return images
 
-    def in_words(self, height: int, width: int) -> list[str]:
+    def in_words(self, shape: tuple[int, ...]) -> list[str]:
         return [
-            ", then ".join(step.in_words(height, width) for step in steps if step.probability) or "do nothing"
+            ", then ".join(filter(None, (step.in_words(*shape) for step in steps))) or "do nothing"
             for steps in self.sub_policies
         ]
 

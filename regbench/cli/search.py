@@ -77,7 +77,7 @@ def _show(search: "Search", found: "dict[str, Found]", folder: Path) -> None:
     from regbench.search.run import FILES
 
     out.print("Each image gets one of these at random:")
-    for number, words in enumerate(found["controller"].policy.in_words(*search.job.plan.data.schema.shape[1:]), 1):
+    for number, words in enumerate(found["controller"].policy.in_words(search.job.plan.data.schema.shape), 1):
         out.print(f"{number:>4}. {words}")
     table = plain_table(["reward"], ["first round", "last round", "chosen"])
     for name, one in found.items():

@@ -1,11 +1,13 @@
 import json
 import re
+from itertools import product
 
 import numpy as np
 import pytest
 import torch
 from torchvision.transforms import AutoAugment, AutoAugmentPolicy
 
+from regbench.augment.operations import OPERATIONS
 from regbench.augment.policy import Policy, Step, read_policy, write_policy
 from regbench.errors import BadInput
 from tests.augment.support import copies, pictures
@@ -72,7 +74,17 @@ def test_a_sub_policy_is_drawn_and_then_each_of_its_steps():
 
 
 def test_a_policy_in_words():
-    assert POLICY.in_words(28, 32) == [
+    assert POLICY.in_words((3, 28, 32)) == [
         "rotate by ±30° (70% of the time), then invert (10% of the time)",
         "shift sideways by ±4 px (100% of the time)",
     ]
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_words_leave_out_exactly_the_steps_that_do_nothing(channels):
+    images = pictures(3, channels, 18, 40)
+    images[0, :, 0, 0] = 255
+    for operation, magnitude in product(OPERATIONS, range(3)):
+        policy = Policy([[Step(operation, 1.0, magnitude)]])
+        unchanged = torch.equal(policy.apply(images, np.random.default_rng(0)), images)
+        assert unchanged == (policy.in_words(images.shape[1:]) == ["do nothing"]), (operation, magnitude)

@@ -49,7 +49,7 @@ def test_it_leaves_a_policy_curves_and_a_command_that_works(run, tmp_path, capsy
     (folder,) = (tmp_path / "outputs").iterdir()
     printed = capsys.readouterr().out
     policy = read_policy("policy", str(folder / "policy.json"))
-    assert len(policy.sub_policies) == 4 and all(words in printed for words in policy.in_words(20, 20))
+    assert len(policy.sub_policies) == 4 and all(words in printed for words in policy.in_words((1, 20, 20)))
     events, summary = EventAccumulator(str(folder)).Reload(), json.loads((folder / "search.json").read_text())
     for name in "controller", "random":
         logged = {event.step: event.value for event in events.Scalars(f"reward/{name}")}
