@@ -66,8 +66,9 @@ def compare(name: str, job: Job, options: argparse.Namespace, work: str) -> None
             results[peer].append(time_peer(peer, [run | flags | {"seed": seed} for run in runs], processes))
 
     timings = {tool: median([timing for timing, _ in repeats]) for tool, repeats in results.items()}
+    accuracies = {tool: mean(accuracy for _, accuracy in repeats) for tool, repeats in results.items()}
     cells = {
-        tool: f"{timing.seconds:.1f} s, {mean(accuracy for _, accuracy in results[tool]):.1%}, {timing.megabytes:,.0f} MB"
+        tool: f"{timing.seconds:.1f} s, {accuracies[tool]:.1%}, {timing.megabytes:,.0f} MB"
         for tool, timing in timings.items()
     }
     ratio = min(timings[peer].seconds for peer in peers) / timings["regbench"].seconds

@@ -33,6 +33,7 @@ class Workload:
     smoothing: float = 0
     augment: bool = False
     extra: str = ""  # adversarial, trades, sam or distill
+    dev_only: bool = False  # as a trial of a search is scored
     # The peer's own flags.
     bf16: bool = False
     channels_last: bool = False
@@ -85,6 +86,7 @@ def set_up(work: Workload) -> tuple[nn.Module, DataLoader, dict[str, DataLoader]
 
     sample = Subset(split("train"), range(min(len(split("dev")), len(split("train")))))
     scored = {"train": sample, "dev": split("dev"), "test": split("test")}
+    scored = {"dev": scored["dev"]} if work.dev_only else scored
     model = build_network(work.model, work.norm, shape, int(arrays["y_train"].max()) + 1, work.dropout)
     if work.channels_last:
         model = model.to(memory_format=torch.channels_last)

@@ -1,6 +1,7 @@
 """Early stopping, averaging and SAM."""
 
 import copy
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -111,4 +112,4 @@ def test_both_of_sams_passes_see_the_same_attack_and_masks(tiny_images):
     site.drop = lambda x: (masks.append(drop(torch.ones_like(x))), x * masks[-1])[1]
     finish(state)
     for seen in inputs, masks:
-        assert [torch.equal(a, b) for a, b in zip(seen[:-1], seen[1:], strict=True)] == [True, False, True]
+        assert [torch.equal(a, b) for a, b in pairwise(seen)] == [True, False, True]
