@@ -67,11 +67,11 @@ def _show_findings(journal: Journal) -> None:
     tally = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
     folds = f" of {space.folds} folds" if space.folds else ""
     out.print(f"{counts.total():,} trials ({tally}). The finalists' {metric} on {journal.seeds} fresh seeds{folds}:\n")
-    rows, table = standings(journal), plain_table(["stack"], ["dev", "test", "test gain"])
-    table.columns[0].overflow = "fold"
+    rows, table = standings(journal), plain_table([], ["dev", "test", "test gain"])
+    table.add_column("stack", overflow="fold")
     for row in rows:
         gain = BASELINE if row.name == BASELINE else _shown(metric, row.gains["test"], "+")
-        table.add_row(row.label, *(_shown(metric, row.scores[split]) for split in ("dev", "test")), gain)
+        table.add_row(*(_shown(metric, row.scores[split]) for split in ("dev", "test")), gain, row.label)
     out.print(table, soft_wrap=False)
     winner = rows[0]
     if winner.name == BASELINE:
@@ -82,11 +82,15 @@ def _show_findings(journal: Journal) -> None:
     out.print("± is a 95% interval over the runs, and for a gain over the examples too.")
 
     out.print("\nWhat mattered, by single trials on dev:\n")
-    table = plain_table(["choice", "in the winner"], ["alone", "best trial without"])
+    table = plain_table(["choice", "in the winner"], ["alone", "without"])
     for effect in effects(journal):
         changes = (None if change is None else Estimate(change, 1) for change in (effect.alone, effect.without))
         table.add_row(effect.choice, effect.in_winner, *(_shown(metric, change, "+") for change in changes))
     out.print(table)
+    out.print(
+        "alone: its usual strength against the baseline. without: the best trial that lacks it, against the best.",
+        soft_wrap=False,
+    )
 
     best = best_task(journal)
     metrics = read_result(best.folder)["metrics"]

@@ -36,8 +36,8 @@ def standings(journal: Journal) -> list[Standing]:
     rows = []
     for name, group in sorted(groups.items(), key=lambda item: item[0] != journal.winner):
         setting, base = journal.setting_of(name), groups.get(BASELINE)
-        label = "+".join(journal.space.stack(setting)) or "+".join(journal.space.base) or "none"
-        label += f" lr={setting[RATE]:g}" if RATE in setting else ""
+        label = " + ".join(journal.space.stack(setting)) or "+".join(journal.space.base) or "none"
+        label += f", lr={setting[RATE]:g}" if RATE in setting else ""
         label += f" ({lost} diverged)" if (lost := len(group.attempts) - len(group.runs)) else ""
         gains = {split: gain(group, base, split) if base and base is not group else None for split in SPLITS}
         rows.append(Standing(name, label, {split: group.score(split) for split in SPLITS}, gains))
