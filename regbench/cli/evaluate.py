@@ -114,10 +114,11 @@ def _splits(options: argparse.Namespace, model: "TrainedModel", folder: Path | N
 
 
 def _attacks(options: argparse.Namespace, schema: "Schema") -> list["Attack"]:
-    from regbench.evaluation.attacks import default_eps
+    from regbench.evaluation.attacks import AttackNorm, default_eps
     from regbench.evaluation.robustness import PGD_STEPS, Attack
 
-    norm, steps = options.norm or "linf", options.steps or (PGD_STEPS if options.attack == "pgd" else 1)
+    norm: AttackNorm = options.norm or "linf"
+    steps = options.steps or (PGD_STEPS if options.attack == "pgd" else 1)
     radii = (options.eps or [default_eps(schema, norm)]) if options.attack else []
     return [Attack(options.attack, norm, eps, steps, options.restarts) for eps in radii]
 

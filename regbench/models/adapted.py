@@ -29,18 +29,20 @@ class Adapted(nn.Module):
         super().__init__()
         self.entrance, self.model, self.sites = entrance or nn.Identity(), model, nn.ModuleList()
         self.name, self.advice = name, advice
-        self.frozen = False
+        self.keeps_statistics, self.gain = False, 1.0
         self.memory_format = torch.channels_last
+        self.heads: list[nn.Module] = []
         self.notes: list[str] = []
 
     def forward(self, inputs: Tensor) -> Tensor:
         inputs = self.entrance(inputs)
         outputs = self.model(inputs if self.memory_format == torch.channels_last else inputs.contiguous())
+        outputs = outputs if self.gain == 1 else outputs * self.gain
         return outputs.unsqueeze(1) if isinstance(outputs, Tensor) and outputs.ndim == 1 else outputs
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        for module in self.model.modules() if self.frozen else ():
+        for module in self.model.modules() if self.keeps_statistics else ():
             if isinstance(module, swaps.RUNNING_NORMS):
                 module.eval()
         return self
@@ -63,16 +65,24 @@ class Adapted(nn.Module):
         self._check_outputs(traced.outputs, schema)
         last = [call.module for call in traced.layers(*swaps.HEAD_LAYERS)[-1:]]
         self._open_sites(traced, last)
+        self.heads = list(dict.fromkeys([*heads, *last]))
         if freeze:
-            self.frozen = True
+            self.keeps_statistics = True
             self.requires_grad_(False)
-            for head in *heads, *last:
+            for head in self.heads:
                 head.requires_grad_(True)
         if not any(parameter.requires_grad for parameter in self.parameters()):
             raise BadInput(f"{self.name} has no weights to learn.")
-        for call in traced.layers(nn.modules.batchnorm._BatchNorm):
-            call.module.single_position = not freeze and max(call.shape[2:], default=1) == 1  # type: ignore[assignment]
+        for call in () if self.keeps_statistics else traced.layers(nn.modules.batchnorm._BatchNorm):
+            call.module.single_position = max(call.shape[2:], default=1) == 1  # type: ignore[assignment]
         return self.train()
+
+    def quicken_head(self, gain: float) -> None:
+        """The same function from smaller weights, which SGD then moves gain² times as fast, and Adam gain times."""
+        self.gain = gain
+        for head in self.heads:
+            for parameter in head.parameters(recurse=False):
+                parameter.detach().div_(gain)
 
     def _trace(self, schema: Schema) -> Trace:
         with refusing(f"{self.name} fails on inputs of shape (batch, {str(list(schema.shape))[1:-1]})", self.advice):
@@ -96,12 +106,12 @@ class Adapted(nn.Module):
         inputs = torch.zeros(2, *schema.shape)
         try:
             with torch.no_grad():
-                self.to(memory_format=torch.channels_last).eval()(  # type: ignore[call-overload]
+                self.to(memory_format=torch.channels_last).eval()(
                     inputs.contiguous(memory_format=torch.channels_last) if inputs.ndim == 4 else inputs
                 )
         except Exception:  # any other fault shows again in the trace that follows
             self.memory_format = torch.contiguous_format
-            for module in self.to(memory_format=self.memory_format).modules():  # type: ignore[call-overload]
+            for module in self.to(memory_format=self.memory_format).modules():
                 if isinstance(module, swaps.SwappedNorm):
                     module.contiguous = True
 

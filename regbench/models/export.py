@@ -26,7 +26,7 @@ Runner = Callable[[Tensor], Tensor]
 
 def export(model: TrainedModel, suffix: str) -> tuple[bytes, float]:
     """The file's content, and by how much its outputs differ from the model's when it is run."""
-    model = model.to(memory_format=torch.contiguous_format).requires_grad_(False)  # type: ignore[call-overload]
+    model = model.to(memory_format=torch.contiguous_format).requires_grad_(False)
     with _quietly(), refusing(f"This model cannot be exported as {suffix}"):
         content, run = (_as_onnx if suffix == ".onnx" else _as_program)(_traced(model))
         pairs = [(run(inputs), model(inputs)) for inputs in (_inputs(model.schema, n) for n in CHECKED_BATCHES)]
@@ -99,7 +99,7 @@ def description(schema: Schema) -> dict[str, Any]:
         outputs["meaning"] = "Logits, in the order of `classes`. Their softmax gives the probabilities."
     else:
         outputs["meaning"] = "Predictions in the target's units."
-    described = {"format": FORMAT, "task": schema.task, "inputs": inputs, "outputs": outputs}
+    described: dict[str, Any] = {"format": FORMAT, "task": schema.task, "inputs": inputs, "outputs": outputs}
     described |= {"classes": list(schema.classes), "preparation": schema.preparation}
     if "columns" in schema.preparation:
         from regbench.data.tables.encoding import RULES

@@ -14,12 +14,13 @@ from regbench.data.schema import Schema
 from regbench.errors import BadInput, suggest
 from regbench.models.adapted import Adapted, refusing
 from regbench.models.network import Architecture
-from regbench.models.norms import Norm
+from regbench.models.norms import Norm, OwnNorm
 from regbench.models.swaps import fit_channels
 from regbench.progress import working
 from regbench.settings import Auto, Range
 
 MOST_ENLARGED = 4  # beyond this, small images cost more and gain little
+HEAD_GAIN = 5.0  # a new head must learn far faster than the pretrained weights under it may move
 NAMES_SHOWN = ("resnet18", "resnet50", "efficientnet_b0", "convnext_tiny")
 
 
@@ -83,7 +84,12 @@ class LibraryModel(Architecture):
         size = [side if square else round(length * side / min(shape)) for length in shape]
         entrance = Entrance(schema, size, published if self.pretrained else None)
         adapted = Adapted(model, name, entrance, advice=f"It was made for model.size={published.side}.")
-        return adapted.fit(schema, norm, self.freeze, new_head=not heads, heads=heads)
+        # The weights were tuned to their batch norms' statistics, and small batches of new data would upset both.
+        adapted.keeps_statistics = self.pretrained and isinstance(norm, OwnNorm)
+        adapted.fit(schema, norm, self.freeze, new_head=not heads, heads=heads)
+        if self.fine_tunes:
+            adapted.quicken_head(HEAD_GAIN)
+        return adapted
 
     def _side(self, schema: Schema) -> int:
         own, published = min(self.image_shape(schema)[1:]), self.published()

@@ -44,7 +44,7 @@ def run_data(folder: Path, model: TrainedModel, trust: bool = False, places: Map
     if not Path(str(node.get("root"))).is_dir():  # a folder on another machine is not ours to make and download into
         node["root"] = None
     try:
-        data = load_data(node | places, refit)
+        data = load_data({**node, **places}, refit)
     except BadInput as error:
         raise BadInput(f"The data of {folder} cannot be read: {error} If it moved, add dataset.path=PLACE.") from error
     if data.hash != expected or (data.schema.classes, data.schema.shape) != (model.schema.classes, model.schema.shape):

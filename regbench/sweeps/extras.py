@@ -82,8 +82,8 @@ def attack_curves(groups: Sequence[Group]) -> Chart:
                 eps = float(title.partition("eps=")[2].split()[0])
                 points[eps] = group.estimate(lambda run, title=title: run.evaluation.get(title))  # type: ignore[misc]
         radii, means, widths = np.array([(eps, e.mean, e.ci95 or 0) for eps, e in points.items() if e]).T
-        style = {"color": colour if group.acting else INK, "marker": "o", "elinewidth": 1}
-        lines[group.label] = panel.errorbar(radii, means * scale, widths * scale, **style).lines[0]
+        ink = colour if group.acting else INK
+        lines[group.label] = panel.errorbar(radii, means * scale, widths * scale, color=ink, marker="o").lines[0]
     panel.set(xlabel="radius of the attack, eps", ylabel="test accuracy (%)" if scale > 1 else "test RMSE")
     add_legend(figure, list(lines.values()), list(lines))
     return Chart("Under attack", f"PGD-{PGD_STEPS} in L∞: the mean over seeds, with its 95% interval.", figure)

@@ -32,7 +32,7 @@ def default_epochs(data: Dataset, batch_size: int) -> int:
 
 def default_learning_rate(data: Dataset, architecture: Architecture, optimizer: str) -> float:
     if architecture.fine_tunes:  # larger steps would wipe out what the weights have learned
-        return 1e-4 if optimizer != "sgd" else 0.01 if data.schema.classes else 0.001
+        return 2e-4 if optimizer != "sgd" else 0.002 if data.schema.classes else 1e-4
     if optimizer != "sgd":
         return 1e-3
     # Squared error has no bound on its gradient, and 0.05 ruins a regression without ever reaching NaN.

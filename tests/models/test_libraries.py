@@ -10,6 +10,7 @@ from torch import nn
 
 import regbench
 from regbench.errors import BadInput
+from regbench.models.libraries import HEAD_GAIN
 from regbench.models.network import HiddenUnits, ResidualBranch
 from regbench.training import hardware
 from regbench.training.job import prepare
@@ -64,19 +65,27 @@ def test_pretrained_weights_get_the_inputs_that_they_were_trained_on(tmp_path, p
         torchvision.transforms.functional.normalize(resized, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
     )
     assert expected.shape == (3, 3)
-    torch.testing.assert_close(ours(images), expected, atol=1e-3, rtol=1e-3)
+    torch.testing.assert_close(ours(images), expected * HEAD_GAIN, atol=1e-3, rtol=1e-3)
 
 
 def test_a_frozen_backbone_stays_as_it_was_and_loads_with_no_download(tmp_path, tiny_images, published):
     theirs, file = published
     stack = ["+reg=weight_decay+dropout+ema+sam", "epochs=1"]
     result = run_command(tmp_path / "run", *tiny_images, *PRETRAINED, "model.freeze=true", *stack)
-    start = model_of(*tiny_images, *PRETRAINED).body.model.fc.weight
+    start = model_of(*tiny_images, *PRETRAINED, "model.freeze=true").body.model.fc.weight
     file.unlink()
     saved = regbench.load(tmp_path / "run").network.body.model.state_dict()
     assert all(torch.equal(saved[name], value) for name, value in theirs.state_dict().items() if "fc." not in name)
     assert not torch.equal(saved["fc.weight"], start)
     assert (result["config"]["model"]["size"], result["config"]["norm"]["choice"]) == (32, "own")
+
+
+@pytest.mark.parametrize("norm", ["own", "batch"])
+def test_fine_tuning_keeps_the_published_statistics_unless_a_norm_is_given(tiny_images, published, norm):
+    ours, theirs = trained(*tiny_images, *PRETRAINED, f"norm={norm}", "epochs=1").model.body.model, published[0]
+    assert not torch.equal(ours.conv1[0].weight, theirs.conv1[0].weight)
+    means = [of_kind(model, nn.modules.batchnorm._BatchNorm)[0].running_mean for model in (ours, theirs)]
+    assert torch.equal(*means) == (norm == "own")
 
 
 def test_fine_tuning_takes_smaller_steps(tiny_images, published):
