@@ -82,7 +82,8 @@ def test_a_frozen_backbone_stays_as_it_was_and_loads_with_no_download(tmp_path, 
 
 @pytest.mark.parametrize("norm", ["own", "batch"])
 def test_fine_tuning_keeps_the_published_statistics_unless_a_norm_is_given(tiny_images, published, norm):
-    ours, theirs = trained(*tiny_images, *PRETRAINED, f"norm={norm}", "epochs=1").model.body.model, published[0]
+    gently = ["optimizer=adam", "optimizer.lr=1e-6", "epochs=1"]  # the stand-in's random weights are easily upset
+    ours, theirs = trained(*tiny_images, *PRETRAINED, f"norm={norm}", *gently).model.body.model, published[0]
     assert not torch.equal(ours.conv1[0].weight, theirs.conv1[0].weight)
     means = [of_kind(model, nn.modules.batchnorm._BatchNorm)[0].running_mean for model in (ours, theirs)]
     assert torch.equal(*means) == (norm == "own")
