@@ -11,7 +11,7 @@ from regbench.runs.folder import claim_folder, give_up_folder
 from regbench.runs.lock import working_in
 from regbench.runs.result import read_result
 from regbench.sweeps.runner import Ending, Task, result_so_far
-from regbench.tune.budget import BASELINE, duration
+from regbench.tune.budget import BASELINE, DEFAULTS, duration
 from regbench.tune.finals import BEST, best_task
 from regbench.tune.findings import effects, standings
 from regbench.tune.journal import TRIALS, Journal
@@ -27,12 +27,14 @@ def start_tuning(wishes: Wishes, budget: float | None, trials: int | None, start
     scored = f"{space.folds}-fold cross-validation" if space.folds else "dev"
     err.print(*notes, f"Candidates: {', '.join(space.candidates)}. Scored by {space.metric} on {scored}.", sep="\n")
     folder = claim_folder(wishes.request.folder, wishes.label)
+    journal = Journal(folder, space, budget, trials, started)
     try:
         with working_in(folder):
-            return _tune_and_show(Journal(folder, space, budget, trials, started), resumed=False)
+            return _tune_and_show(journal, resumed=False)
     except BadInput:
-        (folder / TRIALS).unlink(missing_ok=True)
-        give_up_folder(folder)
+        if not journal.finalists:  # such as a budget that the first trial showed to be too short
+            (folder / TRIALS).unlink(missing_ok=True)
+            give_up_folder(folder)
         raise
 
 
@@ -67,19 +69,19 @@ def _show_findings(journal: Journal) -> None:
     tally = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
     folds = f" of {space.folds} folds" if space.folds else ""
     out.print(f"{counts.total():,} trials ({tally}). The finalists' {metric} on {journal.seeds} fresh seeds{folds}:\n")
-    rows, table = standings(journal), plain_table([], ["dev", "test", "test gain"])
+    rows, table = standings(journal), plain_table([], ["dev", "test", "Δ test"])
     table.add_column("stack", overflow="fold")
     for row in rows:
         gain = BASELINE if row.name == BASELINE else _shown(metric, row.gains["test"], "+")
         table.add_row(*(_shown(metric, row.scores[split]) for split in ("dev", "test")), gain, row.label)
     out.print(table, soft_wrap=False)
     winner = rows[0]
-    if winner.name == BASELINE:
-        out.print("\nNothing beat the baseline on dev.")
+    if winner.name in (BASELINE, DEFAULTS):
+        out.print("\nNo regularizer beat the baseline on dev.")
     elif winner.gains["test"]:
         test, dev = (_shown(metric, winner.gains[split], "+") for split in ("test", "dev"))
-        out.print(f"\nThe winner's gain is {test} on test, and {dev} on dev, which chose it and so flatters it.")
-    out.print("± is a 95% interval over the runs, and for a gain over the examples too.")
+        out.print(f"\nThe winner less the baseline, in {metric}: {test} on test; {dev} on dev, which chose it.")
+    out.print("± is a 95% interval over the runs, and for a difference over the examples too.")
 
     out.print("\nWhat mattered, by single trials on dev:\n")
     table = plain_table(["choice", "in the winner"], ["alone", "without"])
@@ -107,7 +109,7 @@ def _shown(metric: str, estimate: Estimate | None, sign: str = "") -> str:
         return ""
     scale, digits = (100, ".1f") if metric.endswith("accuracy") else (1, "#.3g")
     interval = "" if estimate.ci95 is None else f"±{estimate.ci95 * scale:{digits.replace('3', '2')}}"
-    return f"{estimate.mean * scale:{sign}{digits}}{interval}"
+    return f"{estimate.mean * scale:{sign}z{digits}}{interval}"
 
 
 class LiveView(TuneWatcher):
@@ -136,7 +138,7 @@ class LiveView(TuneWatcher):
         if trial.error and trial.error not in self.errors:
             self.errors.add(trial.error)
             err.print(f"{line} failed. {trial.error}", style="red")
-        elif trial.dev is not None and self.journal.ranked[0] is trial:
+        elif trial.dev is not None and self.journal.ranked[0] is trial and trial.dev != (self.best and self.best.dev):
             self.best = trial
             err.print(f"{line}: dev {space.metric} {format_figure(space.metric, trial.dev)}")
 

@@ -84,7 +84,8 @@ class Composer:
             if key in self.catalogue.groups and (value is not None or key != "experiment"):
                 for name in value if key == "reg" else [format_value(value).strip("'")]:
                     self.catalogue.entry(key, name)
-            yield f"{key}={format_value(list(value) if key == 'reg' else value)}"
+            new = "++" if key.startswith("hydra.launcher.additional_parameters.") else ""  # any option of sbatch
+            yield f"{new}{key}={format_value(list(value) if key == 'reg' else value)}"
 
     def _compose(self, overrides: tuple[str, ...]) -> Composition:
         search_path = [f"hydra.searchpath={format_value([f'file://{self.config_dir}'])}"] if self.config_dir else []

@@ -13,7 +13,7 @@ from regbench.runs.folder import SWEEP, distinct_names
 from regbench.sweeps.runner import Task
 
 FORMAT = 1
-GROUPS = ("dataset", "model", "norm", "optimizer", "schedule")
+KINDS_OF_KEYS = dict.fromkeys(["dataset", "model", "norm", "optimizer", "schedule", "reg"], dict) | {"device": str}
 
 
 @dataclass
@@ -59,7 +59,7 @@ def read_manifest(folder: Path) -> Manifest:
         for run in saved["runs"]:
             if Path(name := run["folder"]).name != name or name.startswith(".") or not name:
                 raise ValueError(name)
-            if not all(isinstance(run["config"][group]["choice"], str) for group in GROUPS):
+            if not all(isinstance(run["config"][key], kind) for key, kind in KINDS_OF_KEYS.items()):
                 raise ValueError(name)
             spec = RunSpec(dict(run["config"]), run["overrides"], run["label"], saved["hydra_yaml"][run["hydra_yaml"]])
             manifest.tasks.append(Task(spec, folder / name))

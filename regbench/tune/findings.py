@@ -6,7 +6,7 @@ from typing import NamedTuple
 from regbench.report.differences import gain
 from regbench.report.statistics import Estimate
 from regbench.report.study import gather
-from regbench.tune.budget import BASELINE
+from regbench.tune.budget import BASELINE, DEFAULTS
 from regbench.tune.finals import FINALISTS
 from regbench.tune.journal import Journal
 from regbench.tune.proposals import RATE, usual_setting
@@ -38,6 +38,7 @@ def standings(journal: Journal) -> list[Standing]:
         setting, base = journal.setting_of(name), groups.get(BASELINE)
         label = " + ".join(journal.space.stack(setting)) or "+".join(journal.space.base) or "none"
         label += f", lr={setting[RATE]:g}" if RATE in setting else ""
+        label += " (the defaults)" if name == DEFAULTS else ""
         label += f" ({lost} diverged)" if (lost := len(group.attempts) - len(group.runs)) else ""
         gains = {split: gain(group, base, split) if base and base is not group else None for split in SPLITS}
         rows.append(Standing(name, label, {split: group.score(split) for split in SPLITS}, gains))
