@@ -14,6 +14,14 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a CUDA device")
 
 
+@pytest.fixture
+def on_meta(monkeypatch):
+    """Runs go on the device that has no values, so any read of one fails, as do most tensors left on the CPU."""
+    monkeypatch.setattr("regbench.training.hardware.choose_device", lambda name: torch.device("meta"))
+    for kernel in "_fused_sgd_", "_fused_adam_", "_fused_adamw_":  # which that device lacks
+        monkeypatch.setattr(torch, kernel, lambda weights, gradients, *_, **__: torch._foreach_add_(weights, gradients))
+
+
 @pytest.fixture(scope="session")
 def tiny_images(tmp_path_factory):
     """The overrides of a tiny run on colour images that are not square."""

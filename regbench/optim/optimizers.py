@@ -1,7 +1,7 @@
 """SGD, Adam and AdamW on torch's fused kernels.
 
-These call `torch.optim`'s functions and not its classes, whose first use imports the compiler, which takes as long
-as a small run.
+These call the kernels themselves. The first use of a `torch.optim` class imports the compiler, which takes as long as
+a small run, and its bookkeeping would be a tenth of a small model's step.
 """
 
 from abc import ABC, abstractmethod
@@ -10,8 +10,6 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
-from torch.optim.sgd import sgd
 
 from regbench.settings import Auto, Positive, ShareBelowOne
 
@@ -33,8 +31,7 @@ class Optimizer(ABC):
         self.rate = 0.0  # of the current step
         self.groups = {name: Group(parameters) for name, parameters in parameters_by_role(model).items()}
         self.parameters = [parameter for group in self.groups.values() for parameter in group.parameters]
-        self.state = {parameter: self.initial_state(parameter) for parameter in self.parameters}
-        self.fused = not self.parameters[0].is_meta
+        self.state = {id(parameter): self.initial_state(parameter) for parameter in self.parameters}
 
     def clear_gradients(self) -> None:
         for parameter in self.parameters:
@@ -47,7 +44,7 @@ class Optimizer(ABC):
             by_decay.setdefault(group.decay, []).extend(p for p in group.parameters if p.grad is not None)
         for decay, parameters in by_decay.items():
             if parameters:
-                state = [list(column) for column in zip(*(self.state[p] for p in parameters), strict=True)]
+                state = list(zip(*(self.state[id(p)] for p in parameters), strict=True))
                 self.update(parameters, [p.grad for p in parameters], state, decay, overflowed)
 
     def state_dict(self) -> dict[str, Any]:
@@ -81,19 +78,18 @@ class SGD(Optimizer):
         return [torch.zeros_like(parameter)] if self.momentum else []
 
     def update(self, parameters: list[Tensor], gradients: Any, state: Any, decay: float, skip: Tensor | None) -> None:
-        sgd(
+        torch._fused_sgd_(
             parameters,
             gradients,
-            state[0] if self.momentum else [None] * len(parameters),
-            foreach=False,
-            fused=self.fused,
-            found_inf=skip,
+            state[0] if self.momentum else [],
+            lr=self.rate,
             weight_decay=decay,
             momentum=self.momentum,
-            lr=self.rate,
-            dampening=0.0,
             nesterov=self.nesterov and self.momentum > 0,
+            dampening=0.0,
             maximize=False,
+            is_first_step=False,  # the momentum starts at zero, which comes to the same
+            found_inf=skip,
         )
 
     def reach(self, parameter: Tensor) -> float:
@@ -108,28 +104,27 @@ class Adam(Optimizer):
     eps: Positive
 
     def initial_state(self, parameter: Tensor) -> list[Tensor]:
-        steps = torch.zeros((), device="cpu" if parameter.is_meta else parameter.device)
-        return [torch.zeros_like(parameter), torch.zeros_like(parameter), steps]
+        return [torch.zeros_like(parameter), torch.zeros_like(parameter), torch.zeros((), device=parameter.device)]
 
     def update(self, parameters: list[Tensor], gradients: Any, state: Any, decay: float, skip: Tensor | None) -> None:
         means, squares, steps = state
-        adam(
+        torch._foreach_add_(steps, 1)
+        (torch._fused_adamw_ if self.kind == "adamw" else torch._fused_adam_)(
             *(parameters, gradients, means, squares, [], steps),
-            foreach=False,
-            fused=self.fused,
-            found_inf=skip,
-            decoupled_weight_decay=self.kind == "adamw",
-            amsgrad=False,
-            beta1=self.beta1,
-            beta2=self.beta2,
             lr=self.rate,
             weight_decay=decay,
+            beta1=self.beta1,
+            beta2=self.beta2,
             eps=self.eps,
+            amsgrad=False,
             maximize=False,
+            found_inf=skip,
         )
+        if skip is not None:
+            torch._foreach_sub_(steps, [skip] * len(steps))
 
     def reach(self, parameter: Tensor) -> Tensor:
-        _, squares, steps = self.state[parameter]
+        _, squares, steps = self.state[id(parameter)]
         return self.rate / (squares / (1 - self.beta2 ** steps.clamp(min=1))).sqrt_().add_(self.eps)
 
 

@@ -35,7 +35,7 @@ class Dropout(Regularizer):
         def drop(x: Tensor) -> Tensor:
             mask = torch.empty_like(x, requires_grad=False)
             torch.ge(rng.int16(x.numel()).as_strided(mask.shape, mask.stride()), threshold, out=mask)
-            return (x * mask).mul_(scale)
+            return x * mask.mul_(scale)
 
         for module in model.modules():
             if isinstance(module, HiddenUnits):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+import scipy  # which loads `special` on first use: a sweep of one seed never does
 
 LEVEL = 0.05
 
@@ -60,8 +60,8 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def _half_width(variance: float, freedom: float) -> float:
-    return float(stdtrit(freedom, 1 - LEVEL / 2)) * math.sqrt(variance)
+    return float(scipy.special.stdtrit(freedom, 1 - LEVEL / 2)) * math.sqrt(variance)
 
 
 def _p(mean: float, variance: float, freedom: float) -> float:
-    return float(2 * stdtr(freedom, -abs(mean) / math.sqrt(variance))) if variance else float(mean == 0)
+    return float(2 * scipy.special.stdtr(freedom, -abs(mean) / math.sqrt(variance))) if variance else float(mean == 0)

@@ -6,7 +6,6 @@ import torchvision
 from torch import nn
 
 import regbench
-from regbench.training import hardware
 from regbench.training.loop import train_epoch
 from tests.training.tiny import COMPOSER, run_command, state_of, write_images
 
@@ -39,8 +38,7 @@ def test_every_model_trains_with_every_norm_and_loads_as_it_was_scored(tmp_path,
 
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("optimizer", COMPOSER.catalogue.groups["optimizer"])
-def test_an_epoch_reads_no_value_from_the_device(tiny_images, model, optimizer, monkeypatch):
-    monkeypatch.setattr(hardware, "choose_device", lambda name: torch.device("meta"))
+def test_an_epoch_reads_no_value_from_the_device(tiny_images, model, optimizer, on_meta):
     state = state_of(*tiny_images, f"model={model}", *MODELS[model], f"optimizer={optimizer}", "steps=1", "epochs=auto")
     assert train_epoch(state, lambda batch: None).is_meta
 

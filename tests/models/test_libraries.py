@@ -12,7 +12,6 @@ import regbench
 from regbench.errors import BadInput
 from regbench.models.libraries import HEAD_GAIN
 from regbench.models.network import HiddenUnits, ResidualBranch
-from regbench.training import hardware
 from regbench.training.job import prepare
 from regbench.training.loop import train_epoch
 from tests.training.tiny import config_of, run_command, state_of, trained, weights_of, write_images
@@ -153,8 +152,7 @@ def test_a_saved_model_scores_as_it_did(tmp_path, name, norm, channels):
     assert loss.item() == pytest.approx(result["metrics"]["test"]["loss"], rel=1e-4)
 
 
-def test_an_epoch_reads_no_value_from_the_device(tiny_images, monkeypatch):
-    monkeypatch.setattr(hardware, "choose_device", lambda name: torch.device("meta"))
+def test_an_epoch_reads_no_value_from_the_device(tiny_images, on_meta):
     state = state_of(*tiny_images, *RESNET, "norm=layer", "+reg=dropout+stochastic_depth")
     assert train_epoch(state, lambda batch: None).is_meta
 

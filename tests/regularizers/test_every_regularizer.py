@@ -11,7 +11,6 @@ import torch
 
 import regbench.training.loop
 from regbench.errors import BadInput
-from regbench.training import hardware
 from regbench.training.job import prepare
 from regbench.training.loop import train, train_epoch
 from regbench.training.state import State
@@ -113,9 +112,7 @@ def test_all_train_in_half_precision(precision, config):
 
 
 @pytest.mark.parametrize("name", REGULARIZERS)
-def test_an_epoch_reads_no_value_from_the_device(name, config, monkeypatch):
-    """The meta device has no values, so any read of one fails, as do most tensors left on the CPU."""
-    monkeypatch.setattr(hardware, "choose_device", lambda name: torch.device("meta"))
+def test_an_epoch_reads_no_value_from_the_device(name, config, on_meta):
     assert train_epoch(State(prepare(config(name))), lambda batch: None).is_meta
 
 
