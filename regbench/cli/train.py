@@ -16,6 +16,7 @@ from regbench.config.experiment import study_keys
 from regbench.config.launchers import with_sweeper_plugin
 from regbench.config.overrides import format_override, parse_overrides
 from regbench.config.request import expand
+from regbench.errors import BadInput
 from regbench.runs.folder import check_free
 
 EXAMPLES = """examples:

@@ -73,7 +73,8 @@ class Proposals:
 
     def _ask(self, sampler: optuna.samplers.BaseSampler) -> Setting:
         self.study.sampler = sampler
-        trial, setting, kinds = self.study.ask(), {}, set()
+        trial, kinds = self.study.ask(), set()
+        setting: Setting = {}
         for name, kind in self.space.candidates.items():
             setting[name] = (kind is None or kind not in kinds) and trial.suggest_categorical(name, [False, True])
             kinds |= {kind} if setting[name] else set()

@@ -19,7 +19,7 @@ from regbench.training.state import State
 from regbench.tune.space import Setting
 
 CHECKS = (0.3, 0.6)  # the shares of the epochs at which a trial on one split may be pruned
-# Strong regularizers start slowly, so only a trial in the worst quarter of the finished ones is cut short.
+# Strong regularizers start slowly, so a trial is cut short only if it trails three quarters of its rivals.
 PRUNER = optuna.pruners.PercentilePruner(75, n_startup_trials=8)
 TIE_BREAK = 1e-6
 

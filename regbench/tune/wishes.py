@@ -75,7 +75,8 @@ def parse_budget(text: str) -> float:
 def _read_space(file: Path | None, composer: Composer) -> tuple[list[str], dict[str, tuple[str, float, float]]]:
     entries = composer.catalogue.groups["reg"]
     keys = ["optimizer.lr", *(f"reg.{name}.{key}" for name, entry in entries.items() for key in entry.keys)]
-    candidates, ranges = [], {}
+    candidates: list[str] = []
+    ranges = {}
     for path in filter(None, [PACKAGED / "tune.yaml", file]):
         try:
             space = yaml.safe_load(path.expanduser().read_bytes())

@@ -57,6 +57,11 @@ def test_a_sweeper_may_not_seek_the_worst(tmp_path, scripted, capsys):
     assert not (tmp_path / "sweep").exists()
 
 
+def test_a_sweepers_runs_cannot_be_listed(scripted, capsys):
+    assert main([*scripted, "--dry-run"]) == 2
+    assert "as it goes" in capsys.readouterr().err
+
+
 def test_submitit_queues_a_preempted_job_again_and_records_a_dead_one(tmp_path, tiny_images, monkeypatch):
     pytest.importorskip("submitit")
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
