@@ -4,7 +4,6 @@ For classes: the prediction, then each class's probability. For a regression: th
 
 import csv
 import io
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,14 +11,12 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from regbench.cli.arguments import Parser
 from regbench.errors import BadInput
-from regbench.files import replacing
+from regbench.files import replacing, user_path
+from regbench.spreadsheets import inert
 
 if TYPE_CHECKING:
     from regbench.data.new_inputs import NewExamples
     from regbench.models.saved import TrainedModel
-
-FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
-NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
 def main(arguments: list[str]) -> int:
@@ -29,7 +26,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--output", "-o", type=Path, metavar="FILE", help="a new file, in place of standard output")
     parser.add_argument("--device", default="auto", help="cpu, cuda, cuda:N or mps")
     options = parser.parse(arguments)
-    output = options.output and options.output.expanduser()
+    output = options.output and user_path(options.output)
     if output and output.exists():
         raise BadInput(f"--output {output} exists, and predict overwrites nothing. Name a new file, or remove it.")
 
@@ -78,12 +75,6 @@ def predictions(model: "TrainedModel", examples: "NewExamples", device_name: str
             names = [[*name, classes[best]] for name, best in zip(names, values.argmax(1).tolist(), strict=True)]
             values = values.softmax(1)
         yield [[*name, *(f"{x:.7g}" for x in row)] for name, row in zip(names, values.tolist(), strict=True)]
-
-
-def inert(text: str) -> str:
-    """A spreadsheet shows this as it is, and never runs it as a formula."""
-    text = re.sub(r"([;\t\r\n])(?=[\s\"]*[=+\-@])", r"\1'", text)  # some regions' spreadsheets part cells at semicolons
-    return f"'{text}" if FORMULA.match(text) and not NUMBER.fullmatch(text) else text
 
 
 def write(batches: Iterator[list[list[object]]], file: BinaryIO) -> None:

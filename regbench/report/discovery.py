@@ -9,9 +9,9 @@ from typing import NamedTuple
 from regbench.errors import BadInput
 from regbench.progress import silent, working
 from regbench.report.runs import MALFORMED, Run, read_run
+from regbench.runs.folder import SWEEP
 from regbench.runs.result import RESULT
 
-SWEEP = "sweep.json"
 RUNS_READ_AT_ONCE = 300  # too quickly for a progress bar
 
 

@@ -12,8 +12,7 @@ from regbench.report.statistics import Estimate
 from regbench.report.study import Section, Study
 from regbench.report.tables import seconds_of
 from regbench.report.verdicts import Comparison
-
-FORMULA_STARTS = ("=", "+", "-", "@")
+from regbench.spreadsheets import inert
 
 
 def study_record(found: Study) -> dict[str, Any]:
@@ -90,8 +89,6 @@ def _cells(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, obje
         if isinstance(value, dict):
             yield from _cells(value, f"{prefix}{plain(key)}.")
         elif isinstance(value, str | tuple | bool):
-            text = plain(as_typed(value))
-            # A spreadsheet would run it as a formula.
-            yield prefix + key, f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text
+            yield prefix + key, inert(plain(as_typed(value)))
         elif isinstance(value, int | float):
             yield prefix + key, value

@@ -9,7 +9,7 @@ from PIL import Image
 
 import regbench
 from regbench.cli.main import main
-from regbench.cli.predict import inert
+from regbench.spreadsheets import inert
 from tests.data.sources import load
 from tests.data.tables import plants
 

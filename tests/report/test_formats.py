@@ -69,6 +69,11 @@ def test_a_users_words_stay_text(world, report, name, in_latex):
     assert in_latex in report("--format=latex")
 
 
+def test_a_formula_after_a_semicolon_stays_text_in_csv(world, report):
+    world.run(name="a;=B1")
+    assert "a;'=B1" in report("--format=csv")
+
+
 def test_control_characters_do_not_reach_the_terminal(world, report):
     world.run(name="\x1b[2J\nx")
     assert r"\x1b[2J\nx" in report()

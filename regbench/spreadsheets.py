@@ -1,0 +1,12 @@
+"""Users' text in a CSV file."""
+
+import re
+
+FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def inert(text: str) -> str:
+    """A spreadsheet shows this as it is, and never runs it as a formula."""
+    text = re.sub(r"([;\t\r\n])(?=[\s\"]*[=+\-@])", r"\1'", text)  # some regions' spreadsheets part cells at semicolons
+    return f"'{text}" if FORMULA.match(text) and not NUMBER.fullmatch(text) else text
