@@ -14,6 +14,7 @@ from regbench.data.schema import Schema
 from regbench.evaluation.losses import dense_targets
 from regbench.evaluation.metrics import Examples
 from regbench.models.network import is_convolutional
+from regbench.transfer import send
 
 Alteration = Callable[[Tensor, Tensor], Tensor]  # from raw inputs and dense targets to other inputs
 
@@ -33,15 +34,18 @@ class Scorer:
     def outputs(self, model: nn.Module, split: Split, alter: Alteration | None = None) -> Tensor:
         size = examples_per_pass(model, self.schema, self.device)
         model.eval()
-        pieces = []
+        outputs = torch.empty(0)
         with torch.no_grad():
             for start in range(0, len(split), size):
                 part = slice(start, start + size)
-                inputs = as_raw(split.stored(part).to(self.device, non_blocking=True))
+                inputs = as_raw(send(split.stored(part), self.device))
                 if alter:
                     inputs = alter(inputs, dense_targets(split.targets[part].to(self.device), self.schema))
-                pieces.append(model(inputs))
-        return torch.cat(pieces)
+                piece = model(inputs)
+                if not start:  # small pieces, kept among the freed feature maps, would stop their memory being reused
+                    outputs = piece.new_empty(len(split), *piece.shape[1:])
+                outputs[part] = piece
+        return outputs
 
     def examples(self, model: nn.Module, split: Split, alter: Alteration | None = None) -> Examples:
         """Each example's result, for a model whose regression outputs are standardized."""
