@@ -63,13 +63,17 @@ class Queue:
     ends: np.ndarray  # where each unit ends
 
     @classmethod
-    def of(cls, rows: np.ndarray, units: np.ndarray, stratum: np.ndarray, seed: int) -> Self:
-        """`units` names each row's unit. A unit counts toward the rarest stratum among its rows."""
+    def of(cls, rows: np.ndarray, units: np.ndarray, stratum: np.ndarray, seed: int, largest: float) -> Self:
+        """`units` names each row's unit. A unit counts toward the rarest stratum among its rows.
+
+        Units of more than `largest` rows go last, where they neither swamp a small split nor cut it short."""
         keys, unit, sizes = np.unique(units, return_inverse=True, return_counts=True)
         by_rarity = np.argsort(np.bincount(stratum), kind="stable")
         rarest = np.full(len(keys), len(by_rarity))
         np.minimum.at(rarest, unit, np.argsort(by_rarity)[stratum])
-        order = stratified_order(draws(keys, seed, "split"), by_rarity[rarest], sizes)
+        large = sizes > largest
+        order = stratified_order(draws(keys, seed, "split"), by_rarity[rarest] + large * len(by_rarity), sizes)
+        order = order[np.argsort(large[order], kind="stable")]
         place = np.empty_like(order)
         place[order] = np.arange(len(order))
         return cls(rows[np.argsort(place[unit])], np.cumsum(sizes[order]))

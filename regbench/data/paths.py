@@ -4,11 +4,12 @@ import os
 from pathlib import Path
 
 from regbench.errors import BadInput, suggest
+from regbench.files import user_path
 
 
 def existing(key: str, text: str | Path) -> Path:
     """`key` is how the message names the path, as in "dataset.path="."""
-    path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path's own raises on an unknown user)
+    path = user_path(text)
     if os.path.exists(path):  # noqa: PTH110 (Path's own raises on a name that is too long)
         return path
     beside = os.listdir(path.parent) if os.access(path.parent, os.R_OK) and path.parent.is_dir() else None  # noqa: PTH208

@@ -18,6 +18,7 @@ from regbench.data.schema import Schema
 from regbench.data.splits import Splitter
 from regbench.data.statistics import moments
 from regbench.errors import BadInput
+from regbench.files import user_path
 from regbench.settings import Share
 
 LOPSIDED = 3  # the commonest class has more than this many times the examples of the rarest
@@ -38,7 +39,7 @@ class Source(Splitter, ABC):
 
     @property
     def root_folder(self) -> Path:
-        return Path(self.root).expanduser() if self.root else user_cache_path("regbench")
+        return user_path(self.root) if self.root else user_cache_path("regbench")
 
     def load(self, refit: bool = False) -> Dataset:
         """With `refit`, dev joins train."""
@@ -64,7 +65,8 @@ class Source(Splitter, ABC):
         labels = self._with_noise(targets.values[train], prints[train], len(targets.classes))
         splits = [split(train, labels), *(split(rows, targets.values[rows]) for rows in (dev, test))]
         outside_test = np.union1d(pool, dev) if self.folds else np.concatenate([pool, dev])
-        metric, class_notes = _metric(targets, outside_test, train)
+        metric, class_notes = _metric(targets, outside_test)
+        class_notes += _absent_classes(targets, train=train, dev=dev, test=test)
         held_out = _only_in(prints, held)
         if examples.given.any() and (twins := len(held) - len(held_out)):
             split_notes += (
@@ -134,22 +136,30 @@ def as_tensor(store: np.ndarray) -> torch.Tensor:
 
 
 def _metric(
-    targets: Targets, rows: np.ndarray, train: np.ndarray
+    targets: Targets, rows: np.ndarray
 ) -> tuple[Literal["accuracy", "balanced_accuracy", "rmse"], tuple[str, ...]]:
     """Judged on train and dev together, so that every fold and `train_size` gets the same metric."""
     if not targets.classes:
         return "rmse", ()
-    counts, trained = (np.bincount(targets.values[part], minlength=len(targets.classes)) for part in (rows, train))
-    unseen = [targets.classes[index] for index in np.flatnonzero(trained == 0)]
-    notes = (f"Classes with no example in train: {len(unseen):,}, such as {unseen[0]!r}.",) if unseen else ()
+    counts = np.bincount(targets.values[rows])
     if counts.max() <= LOPSIDED * counts[counts > 0].min():
-        return "accuracy", notes
+        return "accuracy", ()
     return "balanced_accuracy", (
-        *notes,
         f"The classes are lopsided, so metric=auto is balanced accuracy. Always guessing "
         f"{targets.classes[counts.argmax()]!r} has {counts.max() / counts.sum():.1%} accuracy and "
         f"{1 / np.count_nonzero(counts):.1%} balanced accuracy.",
     )
+
+
+def _absent_classes(targets: Targets, **splits: np.ndarray) -> tuple[str, ...]:
+    notes = []
+    for split, rows in splits.items() if targets.classes else ():
+        absent = np.flatnonzero(np.bincount(targets.values[rows], minlength=len(targets.classes)) == 0)
+        if len(absent):
+            notes.append(
+                f"Classes with no example in {split}: {len(absent):,}, such as {targets.classes[absent[0]]!r}."
+            )
+    return tuple(notes)
 
 
 def _balancing(labels: np.ndarray, classes: int) -> torch.Tensor:

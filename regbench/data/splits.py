@@ -48,12 +48,12 @@ class Splitter:
             return Division(train, np.sort(dev), np.sort(test), ())
 
         units, notes = _units(examples, train)
-        queue = Queue.of(train, units, strata(examples.targets, train), self.split_seed)
+        queue = Queue.of(train, units, strata(examples.targets, train), self.split_seed, HELD_OUT_SHARE * len(train))
         parts = self.folds or (1 if len(dev) else 2)  # that the rows outside test must fill
         if len(queue.ends) < parts + (not len(test)):
             unit = "distinct examples" if examples.groups is None else "separate groups (dataset.group)"
             wanted = f"dataset.folds={self.folds} folds and test" if self.folds else "train, dev and test"
-            raise BadInput(f"There are only {len(queue.ends)} {unit}: too few to fill {wanted}.")
+            raise BadInput(" ".join([f"There are only {len(queue.ends)} {unit}: too few to fill {wanted}.", *notes]))
         if not len(test):
             test, queue = queue.cut(self._held_out("test_size", len(train), len(train)), parts)
         if self.folds:
@@ -109,8 +109,13 @@ def _units(examples: Examples, rows: np.ndarray) -> tuple[np.ndarray, tuple[str,
             keys = distinct(keys)
             notes = (f"Only {kinds:,} of {len(rows):,} examples are distinct, so identical ones may differ in split.",)
         else:
-            notes = (f"{len(rows) - kinds:,} examples repeat another's inputs; identical ones share a split.",)
-    return keys if examples.groups is None else _joined(examples.groups[rows], keys), notes
+            notes = (f"Examples that repeat another's inputs, and so share its split: {len(rows) - kinds:,}.",)
+    if examples.groups is None:
+        return keys, notes
+    units = _joined(examples.groups[rows], keys)
+    if (joined := len(np.unique(units))) < (groups := len(np.unique(examples.groups[rows]))):
+        notes += (f"Groups that hold identical examples count as one, which makes {joined:,} of the {groups:,}.",)
+    return units, notes
 
 
 def _joined(groups: np.ndarray, twins: np.ndarray) -> np.ndarray:

@@ -100,6 +100,27 @@ def test_twins_and_groups_stay_in_one_split(saved):
             assert sum(map(len, parts)) == len(set(values))
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_group_too_large_for_dev_or_test_goes_to_train(saved, seed):
+    groups = np.where(np.arange(500) % 5 < 3, -1, np.arange(500) // 5)
+    data = load("npz", path=saved(who=groups), group="who", split_seed=seed)
+    for split in data.dev, data.test:
+        assert np.abs(np.bincount(split.targets) - [45, 22.5, 7.5]).max() <= 3
+
+
+def test_groups_that_twins_join_are_told_of(saved):
+    path = saved(x=np.arange(500.0) % 499, who=np.arange(500) // 200)
+    with pytest.raises(BadInput, match=r"only 2 separate groups.*makes 2 of the 3"):
+        load("npz", path=path, group="who")
+
+
+def test_a_class_that_a_split_lacks_is_told_of(saved):
+    data = load("npz", path=saved(who=np.minimum(np.arange(500), 450)), group="who")
+    lacking = [name for name, split in data.splits.items() if 2 not in split.targets]
+    told = [note for note in data.notes if "no example" in note]
+    assert len(lacking) == 2 and told == [f"Classes with no example in {name}: 1, such as '2'." for name in lacking]
+
+
 def test_the_seed_chooses_among_classes_too_small_for_every_split(saved):
     scored = [set(load("npz", path=saved([4] * 30), split_seed=seed).test.targets.tolist()) for seed in range(8)]
     assert set.union(*scored) == set(range(30))

@@ -59,6 +59,9 @@ def test_nothing_is_learned_from_a_test_file(saved):
     ("name", "values", "kind"),
     [
         ("n", np.arange(120)[::-1] + 5, None),
+        ("record", np.arange(160)[np.arange(160) % 4 > 0], None),
+        ("patient_no", np.arange(120) * 7, None),
+        ("long", pd.date_range("2020", periods=120).strftime("%A, %B %d, %Y"), "date"),
         ("customerId", np.arange(120) * 7, None),
         ("name", [f"plant {number}" for number in range(120)], None),
         ("ticket", [f"{number * 31}" if number % 4 else f"PC {number}" for number in range(120)], None),
@@ -84,6 +87,12 @@ def test_kinds(saved, name, values, kind):
 def test_numbers_in_a_form_that_is_not_read_never_become_categories(saved, spelling):
     with pytest.raises(BadInput, match=r"line 2: the column 'seeds'.*column of numbers"):
         load("csv", path=saved(FRAME.assign(seeds=[spelling.format(1 + n % 12) for n in range(120)])), target="kind")
+
+
+def test_dates_far_from_today(saved):
+    ends = ["9999-12-31", "1600-01-01", "1970-01-02"] * 40
+    data = load("csv", path=saved(FRAME.assign(ends=ends)), target="kind")
+    assert inputs(data).ends[:3].tolist() == [np.datetime64(day).astype(int) for day in ends[:3]]
 
 
 def test_a_counter_is_kept_when_it_is_the_only_input(saved):
@@ -175,6 +184,13 @@ def test_new_rows_get_the_runs_own_preparation(saved):
         assert torch.equal(read_new(data.schema, single).inputs[0], data.train.store[row])
     assert torch.equal(from_frame(data.schema, changed), data.train.store)
     assert "'lava'" in read_new(data.schema, saved(FRAME.assign(soil="lava"), "new")).notes[0]
+
+
+def test_other_files_keep_the_training_files_decimal_comma(saved, tmp_path):
+    path, new = saved(FRAME[["height", "seeds", "kind"]], sep=";", decimal=","), tmp_path / "new.csv"
+    new.write_text("height;seeds;kind\n20;1.250;tall\n")
+    data = load("csv", path=path, target="kind", test_path=new)
+    assert data.test.stored()[0, -1] == read_new(data.schema, new).inputs[0, -1] == 1250
 
 
 def test_new_rows_without_a_header(saved):

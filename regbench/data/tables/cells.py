@@ -29,6 +29,7 @@ class Reading:
     delimiter: str = "auto"
     encoding: str = "auto"
     decimal: str = "auto"
+    usual_decimal: str | None = None  # the training file's, for a file of semicolons that does not show its own
     sheet: str | None = None
     expected: tuple[str, ...] = ()  # names that mark the header row
     as_text: tuple[str, ...] = ()  # columns whose spelling matters, as in the identifier 007
@@ -131,7 +132,7 @@ class Table:
         """An error about the first of the cells marked as `wrong`."""
         row, cells, count = int(wrong.argmax()), self.columns[column], np.count_nonzero(wrong)
         value = cells.values[cells.codes[row]].as_py() if isinstance(cells, Text) else float(cells[row])
-        shown = "nothing" if value == "" or value != value else repr(value)[:MOST_SHOWN]
+        shown = "nothing, or a mark such as NA or ?" if value == "" or value != value else repr(value)[:MOST_SHOWN]
         more = f" (the first of {count:,} such cells)" if count > 1 else ""
         place = self.locate(int(self.records[row]))
         return BadInput(f"{self.name}, {place}: the column {column!r} holds {shown}{more}. {problem}")

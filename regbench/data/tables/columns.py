@@ -17,7 +17,7 @@ Kind = Literal["number", "date", "category"]
 SOME_VALUES, FEW_VALUES = 8, 20
 MEASUREMENT = r"([a-z]{3} )?[^\pL\d]{0,3}(\d[\d,]*\.\d+|\d[\d.]*(,\d+)+)\D{0,8}"  # as in <0.5, (1,200) or USD 3.50
 IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|idx|index|key|uuid|serial|row|rowid|rownames?)$|^id[\W_]|^(no|nr)\.?$|^#$|^unnamed|^__index)|[a-z]I[Dd]$"
+    r"(?i:(^|[\W_])(id|idx|index|key|uuid|serial|row|rowid|rownames?|no\.?|nr\.?)$|^id[\W_]|^#$|^unnamed|^__index)|[a-z]I[Dd]$"
 )
 TIME_NAME = re.compile(r"year|month|week|day|hour|time|\bage", re.IGNORECASE)
 PLAIN_NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?")
@@ -141,7 +141,8 @@ def _numbers_identify(numbers: np.ndarray, name: str, has_header: bool) -> bool:
     if len(numbers) < 3 or not np.isfinite(numbers).all() or (numbers != numbers.round()).any():
         return False
     named = bool(IDENTIFIER_NAME.search(name)) or (has_header and name == "column_1")
-    counting = np.ptp(numbers) + 1 == len(numbers) and not TIME_NAME.search(name)
+    gaps = len(numbers) // 2 if len(numbers) > FEW_VALUES else 0  # where rows were deleted
+    counting = np.ptp(numbers) < len(numbers) + gaps and not TIME_NAME.search(name)
     if not (named or counting):
         return False
     distinct = len(np.unique(numbers))

@@ -11,7 +11,8 @@ MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 TIME = r"([ t,]+\d{1,2}:\d\d.*)?"
 YEAR_LAST = rf"(\d{{1,2}}/\d{{1,2}}/(\d\d)?\d\d|\d{{1,2}}[.-]\d{{1,2}}[.-]\d{{4}}|\d\d\.\d\d\.\d\d){TIME}"
 YEAR_FIRST = rf"(\d{{4}}[/.-]\d{{1,2}}[/.-]\d{{1,2}}|(19|20)\d\d-(0\d|1[0-2])){TIME}"
-NAMED_MONTH = rf"(\d{{1,2}}[ -]{MONTH}[ ,-]+(\d\d)?\d\d|{MONTH} (\d{{1,2}},? )?\d{{4}}){TIME}"
+WEEKDAY = r"((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+NAMED_MONTH = rf"{WEEKDAY}(\d{{1,2}}[ -]{MONTH}[ ,-]+(\d\d)?\d\d|{MONTH} (\d{{1,2}},? )?\d{{4}}){TIME}"
 DATE = "|".join([YEAR_LAST, YEAR_FIRST, NAMED_MONTH])
 
 
@@ -48,10 +49,13 @@ def read_dates(table: Table, column: str, order: str, remedy: str = "") -> tuple
 def _days(values: np.ndarray, day_first: bool) -> np.ndarray:
     import pandas as pd
 
+    def read(texts: np.ndarray, form: str | None) -> np.ndarray:
+        dates = pd.to_datetime(texts, format=form, dayfirst=day_first, errors="coerce", utc=True)
+        # In microseconds, since nanoseconds end in 2262 and databases write 9999-12-31 for "never".
+        return (dates.tz_localize(None).to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+
     with warnings.catch_warnings(action="ignore"):  # pandas warns when it finds no one format
-        dates = pd.Series(pd.to_datetime(values, dayfirst=day_first, errors="coerce", utc=True))
-    days = ((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(float, copy=True)
+        days = read(values, None)
     if (left := np.isnan(days)).any():  # in other formats than the first, which pandas must then take one by one
-        dates = pd.Series(pd.to_datetime(values[left], format="mixed", dayfirst=day_first, errors="coerce", utc=True))
-        days[left] = (dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+        days[left] = read(values[left], "mixed")
     return days

@@ -65,6 +65,8 @@ class _File:
         layout = find_layout([cells for _, cells in top], reading, str(self.path))
         if layout.first == len(top):
             raise BadInput(f"{self.path} has a header and no rows.")
+        if self.delimiter == ";":
+            layout = layout._replace(decimal=layout.decimal or reading.usual_decimal)
         start = top[layout.first][0]
         textual = set(map(name_key, reading.as_text))
         is_text = [name_key(name) in textual for name in layout.names]

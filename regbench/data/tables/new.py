@@ -23,6 +23,7 @@ def reading(schema: Schema) -> Reading:
         header=False if saved.get("columns_without_header") else "auto",
         delimiter="space" if saved.get("delimiter") == "space" else "auto",
         encoding=saved.get("encoding", "auto"),
+        usual_decimal=saved.get("decimal"),
         expected=tuple(step["name"] for step in steps),
         as_text=tuple(filter(None, [saved.get("identifier")])),
     )

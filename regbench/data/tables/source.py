@@ -65,7 +65,9 @@ class Csv(Source, TableKeys):
 
 
 def _read(paths: Iterable[tuple[str, Path]], keys: TableKeys) -> Examples:
-    tables = {split: _with_targets(path, keys) for split, path in paths}
+    tables: dict[str, Table] = {}
+    for split, path in paths:
+        tables[split] = _with_targets(path, keys, tables["train"].decimal if tables else None)
     parts = list(tables.values())
     main = parts[0]
     target = main.choose("target", keys.target)
@@ -120,10 +122,11 @@ REASONS = {
 }
 
 
-def _with_targets(path: Path, keys: TableKeys) -> Table:
+def _with_targets(path: Path, keys: TableKeys, usual_decimal: str | None) -> Table:
     how = {name: getattr(keys, name) for name in ("header", "delimiter", "encoding", "decimal", "sheet")}
     as_text = (*keys.categorical, *filter(None, [keys.group]))
-    table = read_table(path, Reading(**how, expected=(keys.target, *keys.drop, *as_text), as_text=as_text))
+    expected = (keys.target, *keys.drop, *as_text)
+    table = read_table(path, Reading(**how, usual_decimal=usual_decimal, expected=expected, as_text=as_text))
     target = table.choose("target", keys.target)
     missing = is_missing(table.columns[target])
     if not missing.any():
