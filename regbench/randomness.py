@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from xxhash import xxh3_64_intdigest
 
+from regbench.transfer import send
+
 CPU = torch.device("cpu")
 
 
@@ -33,8 +35,8 @@ class Stream:
         self.generator.manual_seed(seed)
 
     def put(self, values: np.ndarray, dtype: torch.dtype | None = None) -> Tensor:
-        """Copies host draws to the device without waiting for it."""
-        return torch.as_tensor(values, dtype=dtype).to(self.device, non_blocking=True)
+        """Copies host draws to the device."""
+        return send(torch.as_tensor(values, dtype=dtype), self.device)
 
     def normal(self, like: Tensor) -> Tensor:
         return torch.empty_like(like).normal_(generator=self.generator)

@@ -9,12 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from regbench.transfer import send
+
 CACHED_VALUES = 2**19  # as floats, about what stays in a CPU core's cache from one operation to the next
 
 
 def beside(images: Tensor, values: np.ndarray, dtype: torch.dtype | None = None) -> Tensor:
-    """Copies host values to the images' device without waiting for it."""
-    return torch.as_tensor(values, dtype=dtype).to(images.device, non_blocking=True)
+    """Copies host values to the images' device."""
+    return send(torch.as_tensor(values, dtype=dtype), images.device)
 
 
 def for_each(images: Tensor, values: np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:

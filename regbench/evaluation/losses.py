@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from regbench.data.schema import Schema
+from regbench.transfer import send
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 
@@ -38,5 +39,5 @@ def dense_targets(targets: Tensor, schema: Schema) -> Tensor:
     """What the losses take: labels as distributions, and a regression's targets standardized."""
     if schema.classes:
         return torch.zeros(len(targets), schema.outputs, device=targets.device).scatter_(1, targets[:, None], 1.0)
-    mean, std = torch.tensor([schema.target_mean, schema.target_std]).to(targets.device, non_blocking=True)
+    mean, std = send(torch.tensor([schema.target_mean, schema.target_std]), targets.device)
     return (targets - mean) / std

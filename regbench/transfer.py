@@ -1,0 +1,9 @@
+"""Copies from the host to a device."""
+
+import torch
+from torch import Tensor
+
+
+def send(values: Tensor, device: torch.device) -> Tensor:
+    """Only CUDA is not waited for. MPS would read the host's memory after it has been freed, and get other values."""
+    return values.to(device, non_blocking=device.type == "cuda")
