@@ -1,4 +1,4 @@
-"""Writes that leave either the old file or the whole new one, even after a crash or on a full disk."""
+"""Paths as users type them, and writes that leave the old file or the whole new one, even after a crash."""
 
 import json
 import math
@@ -7,6 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
+
+
+def user_path(text: str | os.PathLike[str]) -> Path:
+    """Expands `~` and `~user`. As in a shell, the name of no user stays as it is, where `Path.expanduser` raises."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 @contextmanager

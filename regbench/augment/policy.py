@@ -1,7 +1,6 @@
 """An AutoAugment policy: applying it, saying it in words, and its file."""
 
 import json
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from torch import Tensor
 from regbench.augment import operations
 from regbench.augment.operations import OPERATIONS, SIGNED, WITHOUT_MAGNITUDE, Scale
 from regbench.errors import BadInput, suggest
-from regbench.files import replacing
+from regbench.files import replacing, user_path
 
 FORMAT = 1
 POLICY_FILE = "policy.json"
@@ -96,7 +95,7 @@ def write_policy(path: Path, policy: Policy) -> None:
 
 def read_policy(key: str, value: str) -> Policy:
     """`value` is a published policy's name, a policy file, or the folder of a search."""
-    path = PUBLISHED.get(value.lower()) or Path(os.path.expanduser(value))  # noqa: PTH111 (Path's own may raise)
+    path = PUBLISHED.get(value.lower()) or user_path(value)
     try:
         with (path / POLICY_FILE if path.is_dir() else path).open("rb") as file:
             content = file.read(MOST_BYTES + 1)

@@ -1,10 +1,10 @@
 """Argument parsing that the commands share."""
 
 import argparse
-from pathlib import Path
 from typing import NoReturn
 
 from regbench.errors import BadInput, suggest
+from regbench.files import user_path
 
 
 class Parser(argparse.ArgumentParser):
@@ -16,7 +16,7 @@ class Parser(argparse.ArgumentParser):
 
     def add_overrides(self) -> None:
         self.add_argument("overrides", nargs="*", metavar="OVERRIDE", help="key=value; `regbench list` shows the keys")
-        self.add_argument("--config-dir", "-cd", type=Path, metavar="DIR", help="a folder of your own config files")
+        self.add_argument("--config-dir", "-cd", type=user_path, metavar="DIR", help="a folder of your own configs")
 
     def add_saved_model(self) -> None:
         self.add_argument("run", metavar="RUN", help="a run's folder, or its model.pt")

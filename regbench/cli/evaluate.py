@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from regbench.cli.arguments import Parser
 from regbench.errors import BadInput
-from regbench.files import to_json
+from regbench.files import to_json, user_path
 from regbench.runs.result import EVALUATION, RESULT
 from regbench.settings import NonNegative, Range, convert
 
@@ -127,4 +127,4 @@ def _place(argument: str) -> tuple[str, str]:
     key, _, value = argument.partition("=")
     if key not in (known := [f"dataset.{name}" for name in PLACE_KEYS]) or not value:
         raise BadInput(f"{argument} will not do: eval takes one RUN, and only the keys {', '.join(known)}.")
-    return key.removeprefix("dataset."), str(Path(value).expanduser().absolute())
+    return key.removeprefix("dataset."), str(user_path(value).absolute())

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from regbench.cli.arguments import Parser
 from regbench.errors import BadInput
-from regbench.files import replacing, write_json
+from regbench.files import replacing, user_path, write_json
 
 EXAMPLES = """examples:
   regbench export outputs/RUN model.onnx
@@ -20,7 +20,7 @@ def main(arguments: list[str]) -> int:
     parser.add_saved_model()
     parser.add_argument("file", type=Path, metavar="FILE", help="ends in .onnx, or in .pt2 for torch.export.load")
     options = parser.parse(arguments)
-    file = options.file.expanduser()
+    file = user_path(options.file)
     suffix, described = file.suffix.lower(), file.parent / f"{file.name}.json"
     if suffix not in PACKAGES:
         raise BadInput(f"{file} is of an unknown type. End its name in .onnx, or in .pt2 for torch.export.load.")

@@ -1,6 +1,5 @@
 """Draws what regularizers do to the same few training images: those in +reg=, or else all that change inputs."""
 
-from pathlib import Path
 
 from regbench.cli.arguments import Parser
 from regbench.cli.terminal import out
@@ -8,7 +7,7 @@ from regbench.config.compose import Composer
 from regbench.config.overrides import parse_overrides
 from regbench.config.request import expand
 from regbench.errors import BadInput
-from regbench.files import replacing
+from regbench.files import replacing, user_path
 from regbench.runs.folder import OUTPUTS
 
 EXAMPLES = """examples:
@@ -25,7 +24,7 @@ def main(arguments: list[str]) -> int:
     parser = Parser("preview", __doc__, EXAMPLES)
     parser.add_overrides()
     parser.add_argument(
-        "--output", "-o", type=Path, default=OUTPUTS / "preview.png", metavar="FILE", help="%(default)s"
+        "--output", "-o", type=user_path, default=OUTPUTS / "preview.png", metavar="FILE", help="%(default)s"
     )
     parser.add_argument("--images", type=int, default=12, metavar="N", help="in each row (%(default)s)")
     options = parser.parse(arguments)

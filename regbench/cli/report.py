@@ -10,7 +10,7 @@ from typing import Any
 from regbench.cli.arguments import Parser
 from regbench.cli.terminal import err, out
 from regbench.errors import BadInput
-from regbench.files import to_json
+from regbench.files import to_json, user_path
 from regbench.report import notes, records, text
 from regbench.report.ablation import Ablation, ablate
 from regbench.report.labels import plain
@@ -30,7 +30,7 @@ FOR_PROGRAMS = ("csv", "json")
 def main(arguments: list[str]) -> int:
     parser = Parser("report", __doc__, EXAMPLES)
     add = parser.add_argument
-    add("paths", nargs="*", type=_path, metavar="PATH", help="a run, a sweep or any folder above them (outputs)")
+    add("paths", nargs="*", type=user_path, metavar="PATH", help="a run, a sweep or any folder above them (outputs)")
     add("--metric", help="rank and judge by this metric in place of the runs' own, such as loss")
     compared = parser.add_mutually_exclusive_group()
     compared.add_argument("--baseline", help="compare with this: a label, a stack, key=value or a run's folder")
@@ -51,15 +51,11 @@ def main(arguments: list[str]) -> int:
 def add_output_options(parser: Parser) -> None:
     add = parser.add_argument
     add("--format", choices=("table", "markdown", *FOR_PROGRAMS, "latex"), default="table", help="what to print")
-    add("--html", type=_path, metavar="FILE", help="also write one page that opens offline")
+    add("--html", type=user_path, metavar="FILE", help="also write one page that opens offline")
     add("--title", help="the page's heading")
-    add("--figures", type=_path, metavar="DIR", help="also save each of the page's figures in this folder")
+    add("--figures", type=user_path, metavar="DIR", help="also save each of the page's figures in this folder")
     add("--figure-format", choices=("pdf", "svg", "png"), default="pdf", help="for --figures (pdf)")
     parser.set_defaults(plot="")
-
-
-def _path(text: str) -> Path:
-    return Path(text).expanduser()
 
 
 def check_output_options(options: argparse.Namespace) -> None:

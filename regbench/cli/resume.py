@@ -14,6 +14,7 @@ from regbench.config.overrides import parse_overrides
 from regbench.config.request import RunSpec
 from regbench.config.trust import find_code_of, foreign_code
 from regbench.errors import BadInput
+from regbench.files import user_path
 from regbench.runs.folder import SWEEP, TUNING
 from regbench.runs.inputs import check_same_data, check_same_files
 from regbench.runs.lock import working_in
@@ -36,7 +37,7 @@ def main(arguments: list[str]) -> int:
     add("--here", action="store_true", help="finish a cluster's sweep on this machine")
     options = parser.parse(arguments)
     options.changes = _changes(options.changes)
-    folder = options.path.expanduser()
+    folder = user_path(options.path)
     folder = folder.parent if folder.is_file() else folder
     for file, resume in (TUNING, _tuning), (SWEEP, _sweep), (RESULT, _run):
         if (folder / file).is_file():
@@ -99,7 +100,7 @@ def _changed(spec: RunSpec, options: argparse.Namespace) -> RunSpec:
         if not group:
             config[name] = value
         elif name in config[group]:
-            config[group][name] = str(Path(value).expanduser().absolute())
+            config[group][name] = str(user_path(value).absolute())
     return replace(spec, config=config)
 
 

@@ -11,7 +11,7 @@ import torch
 
 from regbench.data.schema import Schema
 from regbench.errors import BadInput
-from regbench.files import replacing
+from regbench.files import replacing, user_path
 from regbench.models.adapted import refusing
 from regbench.models.custom import choose_architecture, config_node
 from regbench.models.libraries import Timm, Torchvision
@@ -94,7 +94,7 @@ def load(path: str | PathLike[str], trust: bool = False) -> TrainedModel:
 
 
 def model_file(path: str | PathLike[str]) -> Path:
-    given = Path(path).expanduser()
+    given = user_path(path)
     file = given / MODEL if given.is_dir() else given
     if not file.is_file():
         raise BadInput(f"{file} does not exist. Give the folder of a finished run, or its {MODEL}.")

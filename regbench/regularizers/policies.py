@@ -1,7 +1,6 @@
 """Three ways to choose among the same image operations."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated
 
 from torch import Tensor
@@ -9,6 +8,7 @@ from torch import Tensor
 from regbench.augment.operations import Scale, numbers, step
 from regbench.augment.policy import MOST_STEPS, PUBLISHED, read_policy
 from regbench.errors import BadInput
+from regbench.files import user_path
 from regbench.randomness import Stream
 from regbench.regularizers.base import Plan, Regularizer
 from regbench.settings import Natural, Range
@@ -32,7 +32,7 @@ class AutoAugment(Regularizer):
         self.require_images(plan)
         self._policy = read_policy(f"reg.{self.name}.policy", self.policy)
         if self.policy.lower() not in PUBLISHED:
-            self.policy = str(Path(self.policy).expanduser().absolute())
+            self.policy = str(user_path(self.policy).absolute())
 
     def images(self, images: Tensor, rng: Stream) -> Tensor:
         return self._policy.apply(images, rng.host)

@@ -19,7 +19,7 @@ from regbench.evaluation.corruptions import under_corruptions
 from regbench.evaluation.metrics import summarize
 from regbench.evaluation.robustness import Attack, under_attack
 from regbench.evaluation.scoring import Scorer, judge
-from regbench.files import write_json
+from regbench.files import user_path, write_json
 from regbench.models.saved import TRUST_ADVICE
 from regbench.models.trained import TrainedModel
 from regbench.progress import Display, working
@@ -118,7 +118,7 @@ def store(folder: Path, found: Findings, data_path: str | None = None) -> None:
     except (FileNotFoundError, ValueError, KeyError, TypeError):  # a damaged file is made anew
         saved, attacks, others = {"format": FORMAT}, {}, {}
     if data_path:
-        saved["other_data"] = others | {str(Path(data_path).expanduser().absolute()): found}
+        saved["other_data"] = others | {str(user_path(data_path).absolute()): found}
     else:
         attacks |= {_identity(attack): attack for attack in found.get("attacks", [])}
         saved |= found | {"attacks": [attacks[key] for key in sorted(attacks)]}

@@ -8,6 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from regbench.errors import BadInput
+from regbench.files import user_path
 
 OUTPUTS = Path("outputs")
 LOCK = ".lock"
@@ -25,7 +26,7 @@ def claim_folder(wanted: str | None, label: str) -> Path:
     """Makes the folder that the user named, or else a new one under outputs/. Making `.hydra` in it is the claim."""
     stem = f"{folder_name(label)}_{datetime.now():%Y-%m-%d_%H-%M-%S}"
     for attempt in count(1):
-        folder = Path(wanted).expanduser() if wanted else OUTPUTS / (stem if attempt == 1 else f"{stem}_{attempt}")
+        folder = user_path(wanted) if wanted else OUTPUTS / (stem if attempt == 1 else f"{stem}_{attempt}")
         if wanted:
             check_free(wanted)
         try:
@@ -50,7 +51,7 @@ def give_up_folder(folder: Path) -> None:
 
 
 def check_free(wanted: str) -> None:
-    folder = Path(wanted).expanduser()
+    folder = user_path(wanted)
     if any((folder / name).exists() for name in (".hydra", "result.json", "model.pt")):
         raise BadInput(
             f"{folder} already holds a run. Choose another folder, or finish that run with: regbench resume {folder}"

@@ -13,6 +13,7 @@ from regbench.config.compose import Composer, flatten
 from regbench.config.overrides import format_override, parse_overrides
 from regbench.config.request import Request, describe, expand
 from regbench.errors import BadInput, suggest
+from regbench.files import user_path
 from regbench.settings import convert
 
 DURATION = re.compile(r"(\d*\.?\d+) *(sec|s|min|m|h|d) *")
@@ -79,7 +80,7 @@ def _read_space(file: Path | None, composer: Composer) -> tuple[list[str], dict[
     ranges = {}
     for path in filter(None, [PACKAGED / "tune.yaml", file]):
         try:
-            space = yaml.safe_load(path.expanduser().read_bytes())
+            space = yaml.safe_load(user_path(path).read_bytes())
             for key in space.keys() - {"candidates", "ranges"}:
                 raise BadInput(f"{path} has the unknown key {key}. {suggest(str(key), ['candidates', 'ranges'])}")
             candidates = convert("candidates", space.get("candidates", candidates), list[str])
