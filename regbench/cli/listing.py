@@ -1,7 +1,6 @@
 """Shows what can be chosen, with each choice's keys and their defaults."""
 
-from pathlib import Path
-
+import yaml
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
@@ -10,16 +9,25 @@ from regbench.cli.arguments import Parser
 from regbench.cli.terminal import out
 from regbench.config.catalogue import PACKAGED, Catalogue, Entry, Key
 from regbench.errors import BadInput, suggest
+from regbench.files import user_path
 
-ALIASES = {"regularizer": "reg", "data": "dataset", "key": "run"}
+ALIASES = {"regularizer": "reg", "data": "dataset", "key": "run", "train": "run"}
+FILES = {"run": "config.yaml", "search": "search.yaml", "tune": "tune.yaml"}
+USAGE = {
+    "reg": "+reg=NAME+NAME  reg.NAME.KEY=VALUE",
+    "experiment": "+experiment=NAME",
+    "run": "KEY=VALUE",
+    "search": "regbench search search.KEY=VALUE",
+    "tune": "regbench tune [+reg=NAME+NAME] [--space FILE]",
+}
 
 
 def main(arguments: list[str]) -> int:
     parser = Parser("list", __doc__)
     parser.add_argument("group", nargs="?", metavar="GROUP", help="one group, such as reg, with what each key means")
-    parser.add_argument("--config-dir", "-cd", type=Path, metavar="DIR", help="a folder of your own config files")
+    parser.add_argument("--config-dir", "-cd", type=user_path, metavar="DIR", help="a folder of your own configs")
     options = parser.parse(arguments)
-    groups = Catalogue(options.config_dir).groups | {"run": {"": Entry(PACKAGED / "config.yaml")}}
+    groups = Catalogue(options.config_dir).groups | {name: {"": Entry(PACKAGED / file)} for name, file in FILES.items()}
     if options.group:
         singular = options.group.lower().removesuffix("s")
         if (name := ALIASES.get(singular, singular)) not in groups:
@@ -33,17 +41,30 @@ def main(arguments: list[str]) -> int:
 
 
 def _show(group: str, entries: dict[str, Entry], explain: bool) -> None:
-    usage = {"reg": "+reg=NAME+NAME  reg.NAME.KEY=VALUE", "experiment": "+experiment=NAME", "run": "KEY=VALUE"}
-    out.print(Text.assemble((group, "bold underline"), "  ", usage.get(group, f"{group}=NAME  {group}.KEY=VALUE")))
+    out.print(Text.assemble((group, "bold underline"), "  ", USAGE.get(group, f"{group}=NAME  {group}.KEY=VALUE")))
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")
     for name, entry in entries.items():
         if name:
             table.add_row(name, Text(entry.description))
-        if keys := entry.keys:
+        keys = entry.keys
+        if group == "tune":
+            space = yaml.safe_load(entry.text)
+            table.add_row("", Text(f"Tries {', '.join(space['candidates'])}."))
+            keys = _ranges(space["ranges"]) if explain else {}
+        if keys:
             table.add_row("", _explained(keys) if explain else Text(" ".join(map(_setting, keys.items())), "cyan"))
     out.print(Padding(table, (0, 0, 1, 2), expand=False), soft_wrap=False)
+
+
+def _ranges(ranges: dict[str, dict[str, list[float]]]) -> dict[str, Key]:
+    scales = {"linear": "on a linear scale", "log": "on a log scale", "times": "times its default, on a log scale"}
+    return {
+        key: Key(f"{low:g}..{high:g}", scales[scale])
+        for key, span in ranges.items()
+        for scale, (low, high) in span.items()
+    }
 
 
 def _explained(keys: dict[str, Key]) -> Table:

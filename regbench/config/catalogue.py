@@ -28,7 +28,7 @@ class Entry:
 
     @cached_property
     def text(self) -> str:
-        return self.file.read_text(encoding="utf-8")
+        return self.file.read_text(encoding="utf-8-sig", errors="replace")
 
     @property
     def description(self) -> str:
@@ -47,6 +47,8 @@ class Entry:
 
 class Catalogue:
     def __init__(self, config_dir: Path | None = None) -> None:
+        if config_dir and not config_dir.is_dir():
+            raise BadInput(f"--config-dir {config_dir} is not a folder.")
         self.groups: dict[str, dict[str, Entry]] = {"experiment": {}}
         for root in [PACKAGED, *([config_dir] if config_dir else [])]:
             for file in sorted(root.glob("[!._]*/[!._]*.yaml")):
@@ -58,6 +60,8 @@ class Catalogue:
 
     def entry(self, group: str, name: str) -> Entry:
         entries = self.groups[group]
+        if group == "reg" and name not in entries and (norm := re.sub("_?norm$", "", name)) in self.groups["norm"]:
+            raise BadInput(f"reg={name} is unknown. A norm has a key of its own: write norm={norm}.")
         if name not in entries:
             raise BadInput(f"{group}={name} is unknown. {suggest(name, entries)} See: regbench list {group}")
         return entries[name]

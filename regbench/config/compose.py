@@ -16,6 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 from regbench.config.catalogue import CONFIG_PACKAGE, Catalogue
 from regbench.config.overrides import PATH_KEY, format_value
 from regbench.errors import BadInput
+from regbench.files import user_path
 
 Config = dict[str, Any]
 
@@ -51,16 +52,25 @@ class Composition:
             config = _resolved(config, self.hydra)
         for key, value in list(flatten(config)):
             if PATH_KEY.fullmatch(key) and isinstance(value, str) and value not in ("???", "auto"):
-                path = Path(value).expanduser()
+                path = user_path(value)
                 if not key.endswith(".policy") or path.is_file():  # a policy may be a name
                     set_value(config, key, str(path.absolute()))  # so that the run can be resumed from anywhere
         return config
 
+    def folder(self, config: Config, overrides: list[str], multirun: bool) -> str | None:
+        """`hydra.run.dir` or `hydra.sweep.dir`, which may refer to the values of a run."""
+        for kind in ("sweep", "run") if multirun else ("run", "sweep"):
+            node: Any = OmegaConf.to_container(self.hydra[kind])
+            if (text := str(node["dir"])) != "auto":
+                text = text.replace("${hydra:", "${hydra.")
+                text = text.replace("${hydra.job.override_dirname}", ",".join(sorted(overrides)))
+                key = f"hydra.{kind}.dir"
+                return str(_resolved({**config, key: text}, self.hydra)[key]) if "${" in text else text
+        return None
+
 
 class Composer:
     def __init__(self, config_dir: Path | None = None, config_name: str = "config") -> None:
-        if config_dir and not config_dir.is_dir():
-            raise BadInput(f"--config-dir {config_dir} is not a folder.")
         self.config_dir, self.config_name = config_dir and config_dir.resolve(), config_name
         self.catalogue = Catalogue(self.config_dir)
         self._compositions: dict[tuple[str, ...], Composition] = {}
@@ -76,7 +86,10 @@ class Composer:
         composition = self._compositions[overrides]
         for name in set(choices.get("reg", ())) - composition.config["reg"].keys():
             file = self.catalogue.entry("reg", name).file
-            raise BadInput(f"{file} must start with the line `# @package reg.{name}`, and name its class as _target_.")
+            raise BadInput(
+                f"{file} must start with the line `# @package reg.{name}`, name its class as _target_, "
+                "and be saved as UTF-8 with no byte-order mark."
+            )
         return composition
 
     def hydra_overrides(self, choices: Mapping[str, Any]) -> Iterator[str]:
@@ -102,7 +115,8 @@ class Composer:
             if group != "reg" and isinstance(config.get(group), dict):
                 config[group] = {"choice": choice, **config[group]}
         # An experiment may set values for regularizers that only some of its stacks hold.
-        config["reg"] = {name: node for name, node in sorted(config.get("reg", {}).items()) if "_target_" in node}
+        nodes = sorted(config.get("reg", {}).items())
+        config["reg"] = {name: node for name, node in nodes if isinstance(node, dict) and "_target_" in node}
         study = config.pop("study", None)
         return Composition(config, composed.hydra, study)
 
@@ -125,7 +139,11 @@ def set_value(config: Config, key: str, value: Any) -> None:
 def _resolved(config: Config, hydra: DictConfig) -> Config:
     try:
         whole = OmegaConf.create({**config, "hydra": hydra})
-        resolved: Any = OmegaConf.to_container(OmegaConf.masked_copy(whole, list(config)), resolve=True)
+        nodes = {key: whole[key] for key in config}  # much of Hydra's own node has no value until it runs a job
+        resolved: Any = {
+            key: OmegaConf.to_container(node, resolve=True) if OmegaConf.is_config(node) else node
+            for key, node in nodes.items()
+        }
     except OmegaConfBaseException as error:
         raise BadInput(f"{error.full_key} cannot be resolved: {str(error).splitlines()[0]}") from error
     return resolved

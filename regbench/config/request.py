@@ -63,10 +63,9 @@ def expand(arguments: Sequence[str], multirun: bool = False, composer: Composer 
             label = describe({key: given[key] for key in swept if key in given} if swept else given, swept or given)
             runs.append(RunSpec(composition.with_values(values), overrides, label, composition.hydra_yaml))
     first = families[0][1]
-    folder = _folder(first, multirun)
-    return Request(
-        runs, multirun, str(fixed.get("name") or fixed.get("experiment") or describe(fixed, fixed)), folder, first
-    )
+    folder = first.folder(runs[0].config, runs[0].overrides, multirun)
+    name = runs[0].config["name"] if "name" in fixed else None
+    return Request(runs, multirun, str(name or fixed.get("experiment") or describe(fixed, fixed)), folder, first)
 
 
 def describe(settings: Mapping[str, Any], among: Iterable[str]) -> str:
@@ -107,11 +106,6 @@ def _combinations(axes: list[Axis]) -> list[dict[str, Any]]:
     return [dict(zip(keys, values, strict=True)) for values in product(*(axis.values for axis in axes))]
 
 
-def _folder(composition: Composition, multirun: bool) -> str | None:
-    run, sweep = composition.hydra.run.dir, composition.hydra.sweep.dir
-    return next((str(folder) for folder in ((sweep, run) if multirun else (run, sweep)) if folder != "auto"), None)
-
-
 def _unknown_key(key: str, compositions: list[Composition], composer: Composer) -> BadInput:
     groups = composer.catalogue.groups
     group, _, rest = key.partition(".")
@@ -122,6 +116,9 @@ def _unknown_key(key: str, compositions: list[Composition], composer: Composer) 
         return BadInput(f"Unknown key {key}: there is no regularizer {name}. {suggest(name, groups['reg'])}")
     if owners := [choice for choice, entry in groups.get(group, {}).items() if rest in entry.keys]:
         return BadInput(f"{key} is not a key of the chosen {group}. It goes with {group}={' or '.join(owners)}.")
+    if group != "reg" and (ending := key.rpartition(".")[2]) in groups["reg"]:  # as in optimizer.weight_decay=1e-4
+        its_keys = ", ".join(f"reg.{ending}.{own}" for own in groups["reg"][ending].keys)
+        return BadInput(f"Unknown key {key}. {ending} is a regularizer: add +reg={ending}. Its keys are {its_keys}.")
     known = dict.fromkeys([*(key for composition in compositions for key in composition.keys), *groups])
     if same_ending := [candidate for candidate in known if candidate.endswith(f".{key}")]:
         return BadInput(f"Unknown key {key}. Did you mean {' or '.join(same_ending)}?")

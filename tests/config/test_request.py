@@ -91,6 +91,31 @@ def test_values_may_refer_to_others():
 
 
 @pytest.mark.parametrize(
+    ("text", "folder"),
+    [
+        ("runs/${name}_${seed}", "runs/mine3_3"),
+        ("runs/${hydra:runtime.choices.model}/${norm.choice}", "runs/mlp/batch"),
+        ("runs/${hydra.job.override_dirname}", "runs/model=mlp,name=mine3,seed=3"),
+    ],
+)
+def test_the_folder_may_refer_to_the_values_given(text, folder):
+    given = ["seed=3", "model=mlp", "name=mine3", f"hydra.run.dir={text}"]
+    assert expand(given, composer=COMPOSER).folder == folder
+
+
+def test_the_name_of_the_folder_is_resolved():
+    assert expand(["seed=3", "name=seed${seed}"], composer=COMPOSER).label == "seed3"
+
+
+@pytest.mark.parametrize("start", [b"", b"\xef\xbb\xbf# @package reg.mine\n", b"# @package reg.other\n"])
+def test_a_regularizers_file_needs_its_first_line(start, tmp_path):
+    (tmp_path / "reg").mkdir()
+    (tmp_path / "reg/mine.yaml").write_bytes(start + b"_target_: mine.Mine\nalpha: 0.1\n")
+    with pytest.raises(BadInput, match=r"must start with the line `# @package reg\.mine`"):
+        expand(["+reg=mine"], composer=Composer(tmp_path))
+
+
+@pytest.mark.parametrize(
     ("line", "message"),
     [
         ("+reg=mixpu", "Did you mean mixup?"),
@@ -106,6 +131,10 @@ def test_values_may_refer_to_others():
         ("+reg=mixup,dropout", "join a stack with +"),
         ("mixup", "Write key=value"),
         ("seed=${nothing}", "cannot be resolved"),
+        ("hydra.run.dir=runs/${nothing}", "hydra.run.dir cannot be resolved"),
+        ("optimizer.weight_decay=1e-4", "add +reg=weight_decay. Its keys are reg.weight_decay.lam"),
+        ("dropout=0.5", "add +reg=dropout"),
+        ("+reg=batch_norm", "write norm=batch"),
     ],
 )
 def test_mistakes_are_named(line, message):
