@@ -9,7 +9,7 @@ from fractions import Fraction
 from functools import cache
 from pkgutil import resolve_name
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from regbench.errors import BadInput, suggest
 
@@ -50,7 +50,7 @@ def instantiate(key: str, node: Mapping[str, Any], base: type[T] | Callable[...,
     target = locate(f"{key}._target_", values.pop("_target_", None))
     if not (isinstance(target, type) and isinstance(base, type) and issubclass(target, base)):
         raise BadInput(f"{key}._target_={node['_target_']} must be a subclass of {base.__module__}.{base.__name__}.")
-    return build(key, target, values)
+    return cast(T, build(key, target, values))
 
 
 def locate(key: str, target: Any) -> Any:
@@ -64,7 +64,9 @@ def build(key: str, kind: Callable[..., T], values: Mapping[str, Any]) -> T:
     """Calls `kind` with `values`, each converted to the type of its parameter. `key` is their place in the config."""
     prefix = f"{key}." if key else ""
     annotations, required = _parameters(kind)
-    for name in values.keys() - annotations.keys():
+    for name in sorted(values.keys() - annotations.keys()):
+        if name in inspect.get_annotations(kind) and "__init__" not in vars(kind):
+            raise BadInput(f"{kind.__name__} cannot take {prefix}{name}. Put @dataclass above its class.")
         raise BadInput(f"Unknown key {prefix}{name}. {suggest(prefix + name, (prefix + n for n in annotations))}")
     for name in required:
         if values.get(name, "???") == "???":
@@ -74,7 +76,7 @@ def build(key: str, kind: Callable[..., T], values: Mapping[str, Any]) -> T:
 
 def as_config(settings: Any) -> dict[str, Any]:
     """The config node that `instantiate` would turn into `settings`."""
-    kind = type(settings)
+    kind: Any = type(settings)
     values = {name: getattr(settings, name) for name in _parameters(kind)[0] if hasattr(settings, name)}
     return {"_target_": f"{kind.__module__}.{kind.__qualname__}", **values}
 

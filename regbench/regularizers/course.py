@@ -46,7 +46,7 @@ class EarlyStopping(Regularizer):
 
     def review(self, epoch: int, dev: Mapping[str, float]) -> Review:
         score = dev[self.monitor] if higher_is_better(self.monitor) else -dev[self.monitor]
-        keep, self.best = score > self.best, max(score, self.best)
+        keep, self.best = score > self.best, max(self.best, score)  # in this order, a NaN is passed over
         if score > self.to_beat:
             self.to_beat, self.counted_from = score + self.min_delta, max(epoch, self.counted_from)
         return Review(keep, stop=epoch - self.counted_from >= self.wait)

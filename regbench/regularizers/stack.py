@@ -14,12 +14,18 @@ from regbench.randomness import Stream, Streams
 from regbench.regularizers.base import Batch, Objective, Plan, Rates, Regularizer, Review
 from regbench.settings import instantiate
 
+STEP_STAGES = ("images", "views", "batch", "attack", "loss", "gradient", "after_step")
+STAGES = ("setup", "rates", *STEP_STAGES, "scored", "measure", "review")
+
 
 def build_regularizers(config: Mapping[str, Mapping[str, Any]]) -> tuple[Regularizer, ...]:
     regularizers = []
     for name, node in config.items():
-        regularizers.append(instantiate(f"reg.{name}", node, Regularizer))
-        regularizers[-1].name = name
+        regularizer = instantiate(f"reg.{name}", node, Regularizer)
+        object.__setattr__(regularizer, "name", name)  # a user's dataclass may be frozen
+        if not any(map(regularizer.overrides, STAGES)):
+            raise regularizer.refuse(f"{node['_target_']} defines none of the stages {', '.join(STAGES)}")
+        regularizers.append(regularizer)
     return tuple(sorted(regularizers, key=lambda regularizer: (regularizer.order, regularizer.name)))
 
 
@@ -39,7 +45,7 @@ class Stack:
             member.setup(model, optimizer, plan, self._stream(member))
         self._at = {
             stage: [(member, self._stream(member)) for member in self.members if member.overrides(stage)]
-            for stage in ("images", "views", "batch", "attack", "loss", "gradient", "after_step")
+            for stage in STEP_STAGES
         }
 
     @property

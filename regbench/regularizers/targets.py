@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor, nn
 
+from regbench.data.schema import Schema
 from regbench.errors import BadInput
 from regbench.evaluation.losses import dense_targets, losses_for
 from regbench.evaluation.scoring import Scorer
@@ -67,6 +68,11 @@ class Distill(Regularizer):
             return f"knows {taught}, and this data set has {wanted}. Train the teacher on the same classes"
         if (theirs.shape, theirs.categorical) != (ours.shape, ours.categorical):
             return f"takes other inputs, of shape {theirs.shape} against {ours.shape}. Train it on the same data set"
+        if theirs.pixels != ours.pixels:
+            return "takes inputs on another scale: only one of the two has pixels. Train it on the same data set"
+        for its, our in zip(_input_names(theirs), _input_names(ours), strict=False):
+            if its != our:
+                return f"takes the column {its} where this table has {our}. Train it on the same columns, in this order"
         if leaked := np.isin(plan.data.held_out, self.model.trained_on).sum():
             return (
                 f"trained on {leaked:,} of this run's dev and test examples, which would leak into their scores. "
@@ -93,3 +99,8 @@ class Distill(Regularizer):
 
     def _as_student(self, outputs: Tensor) -> Tensor:
         return outputs if self.schema.classes else dense_targets(outputs, self.schema)
+
+
+def _input_names(schema: Schema) -> list[str]:
+    """Only a table has any."""
+    return [name for column in schema.preparation.get("columns", ()) for name in column["inputs"]]

@@ -13,6 +13,10 @@ from regbench.randomness import Stream, Streams
 from regbench.regularizers.base import Batch, Plan, Regularizer
 from regbench.settings import Auto, NonNegative, Positive, Share
 
+# Adam's reach has no bound where gradients have been zero so far, and one proximal step would wipe out such a layer.
+# At the optimum a weight needs no more than one learning rate a step, so this cap does not move it.
+MOST_RATES = 4
+
 
 @dataclass
 class OnWeights(Regularizer):
@@ -82,6 +86,7 @@ class Penalty(OnWeights):
         for weight in self.weights if self.l1 else ():
             threshold = self.l1 * optimizer.reach(weight)
             if isinstance(threshold, Tensor):
+                threshold.clamp_(max=MOST_RATES * optimizer.rate)
                 weight.sub_(weight.clamp(-threshold, threshold))
             else:
                 weight.copy_(F.softshrink(weight, threshold))

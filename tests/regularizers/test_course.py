@@ -113,3 +113,9 @@ def test_both_of_sams_passes_see_the_same_attack_and_masks(tiny_images):
     finish(state)
     for seen in inputs, masks:
         assert [torch.equal(a, b) for a, b in pairwise(seen)] == [True, False, True]
+
+
+def test_an_epoch_whose_dev_figure_is_nan_does_not_hide_later_ones(tiny_images):
+    stack = state_of(*tiny_images, "+reg=early_stopping", "reg.early_stopping.monitor=loss").stack
+    kept = [stack.review(epoch, {"loss": loss}).keep for epoch, loss in enumerate([2, np.nan, 3, 1], 1)]
+    assert kept == [True, False, False, True]

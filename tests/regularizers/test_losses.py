@@ -125,3 +125,17 @@ def test_robust_accuracy_is_a_curve_that_early_stopping_watches(tiny_images, nam
     assert state.plan.stack[-1].monitor == "robust_accuracy"
     assert all(figures["robust_loss/dev"] > figures["loss/dev"] for figures in state.history)
     assert state.selected_epoch == 1 + np.argmax([figures["robust_accuracy/dev"] for figures in state.history])
+
+
+def test_a_teacher_of_other_columns_is_refused(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(60, 3))
+
+    def table(header):
+        np.savetxt(tmp_path / f"{header[0]}.csv", rows, delimiter=",", header=header, comments="")
+        return ["dataset=csv", f"dataset.path={tmp_path / header[0]}.csv", "dataset.target=y", "epochs=1"]
+
+    run_command(tmp_path / "teacher", *table("age,weight,y"))
+    distill = ["+reg=distill", f"reg.distill.teacher={tmp_path / 'teacher'}"]
+    state_of(*table("age,weight,y"), *distill)
+    with pytest.raises(BadInput, match="takes the column age where this table has weight"):
+        state_of(*table("weight,age,y"), *distill)

@@ -87,3 +87,12 @@ def test_max_norm_caps_each_units_incoming_weights(tiny_images):
     free, capped = trained(*base), finish(state_of(*base, "+reg=max_norm", "reg.max_norm.c=0.57"))
     for loose, tight in zip(free.model.parameters(), capped.model.parameters(), strict=True):
         torch.testing.assert_close(tight, loose.renorm(2, 0, 0.57) if loose.ndim > 1 else loose)
+
+
+def test_l1_under_adam_does_not_wipe_out_a_layer_that_has_had_no_gradient_yet(tiny_images):
+    state = state_of(*tiny_images, "model=mlp", "optimizer=adam", "+reg=l1", "epochs=1", "batch_size=16")
+    first, *_, last = state.optimizer.groups["weights"].parameters
+    last.detach().zero_()  # as many libraries start their residual branches
+    before = first.norm().item()
+    finish(state)
+    assert 0.8 * before < first.norm().item() < before
