@@ -6,7 +6,7 @@ from regbench.cli.single import train_and_show
 from regbench.cli.sweep import conclude, shown
 from regbench.cli.terminal import err
 from regbench.config.compose import Composer
-from regbench.config.experiment import StudyKeys, write_study
+from regbench.config.experiment import TEACHER, StudyKeys, write_study
 from regbench.config.launchers import chosen_launcher
 from regbench.config.overrides import format_override, split_override
 from regbench.config.request import Request, RunSpec, expand
@@ -15,7 +15,6 @@ from regbench.sweeps.manifest import Manifest
 from regbench.sweeps.sweep import check_for
 from regbench.training.job import prepare
 
-TEACHER = "teacher"
 SHARED_WITH_TEACHER = ("experiment", "hydra.mode", "dataset", "device", "precision", "threads")
 
 

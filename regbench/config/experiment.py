@@ -11,6 +11,7 @@ from regbench.files import write_json
 from regbench.settings import NonNegative, build
 
 STUDY = "study.json"  # in the sweep's folder, so that a resumed experiment ends with its page too
+TEACHER = "teacher"  # the folder of its run, among the sweep's
 
 
 @dataclass(frozen=True)

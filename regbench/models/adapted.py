@@ -65,6 +65,7 @@ class Adapted(nn.Module):
         self._check_outputs(traced.outputs, schema)
         last = [call.module for call in traced.layers(*swaps.HEAD_LAYERS)[-1:]]
         self._open_sites(traced, last)
+        swaps.drop_idle_strides(traced)
         self.heads = list(dict.fromkeys([*heads, *last]))
         if freeze:
             self.keeps_statistics = True

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -37,6 +38,15 @@ def fresh_head(head: nn.Module, outputs: int) -> nn.Module:
     conv.bias, conv.out_channels = nn.Parameter(torch.empty(outputs)), outputs
     conv.reset_parameters()
     return conv
+
+
+def drop_idle_strides(traced: Trace) -> None:
+    """A stride across a map one pixel wide changes nothing, yet leaves garbage in oneDNN's bfloat16 gradient."""
+    for first in traced.layers(nn.Conv2d):
+        conv: Any = first.module
+        narrow = all(call.given[-1:] == (1,) for call in traced.calls if call.module is conv)
+        if narrow and conv.stride[1] > 1 and 2 * conv.padding[1] <= conv.dilation[1] * (conv.kernel_size[1] - 1):
+            conv.stride = (conv.stride[0], 1)
 
 
 def swap_norms(model: nn.Module, traced: Trace, norm: Norm, name: str) -> None:

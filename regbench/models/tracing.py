@@ -13,6 +13,7 @@ from torch.autograd.graph import Node
 class Call(NamedTuple):
     path: str
     module: nn.Module
+    given: tuple[int, ...]  # the shape of its first input, if that is a tensor
     shape: tuple[int, ...]  # of its output
     node: Node | None  # what made that output, in autograd's graph
 
@@ -65,9 +66,10 @@ def trace(model: nn.Module, shape: tuple[int, ...]) -> Trace:
     """In eval mode, so that no statistics move."""
     calls = []
 
-    def note(path: str, module: nn.Module, _: Any, output: Any) -> None:
+    def note(path: str, module: nn.Module, inputs: Any, output: Any) -> None:
         if isinstance(output, Tensor) and output.ndim:
-            calls.append(Call(path, module, tuple(output.shape), output.grad_fn))
+            given = tuple(inputs[0].shape) if inputs and isinstance(inputs[0], Tensor) else ()
+            calls.append(Call(path, module, given, tuple(output.shape), output.grad_fn))
 
     hooks = [module.register_forward_hook(partial(note, path)) for path, module in model.named_modules() if path]
     try:

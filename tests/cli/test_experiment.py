@@ -48,7 +48,7 @@ def test_the_teacher_trains_first_on_the_students_data(tmp_path, tiny_images, ca
     assert results["distill,seed=1"]["config"]["reg"]["distill"]["teacher"] == str(tmp_path / "teacher")
     assert len({result["environment"]["data_hash"] for result in results.values()}) == 1
     shown = capsys.readouterr().out
-    assert all(f"{result['parameters']:,}" in shown for result in results.values()) and "examples/s" in page
+    assert all(f"{result['parameters']:,}" in shown for result in results.values()) and "the teacher: " in page
 
 
 def test_every_run_is_attacked(tmp_path, tiny_images):

@@ -18,7 +18,7 @@ from tests.training.tiny import config_of, run_command, state_of, trained, weigh
 
 SMALL = "shufflenet_v2_x0_5"
 PRETRAINED = ["model=torchvision", f"model.name={SMALL}", "model.pretrained=true"]
-RESNET = ["model=timm", "model.name=test_resnet", "model.size=16", "epochs=1"]
+RESNET = ["model=timm", "model.name=test_resnet", "model.size=12", "epochs=1"]
 
 
 def model_of(*overrides):
@@ -124,8 +124,21 @@ def test_a_swapped_norm_is_the_one_that_torchvision_would_build(tiny_images):
     ours = model_of(*tiny_images, "model=torchvision", "norm=group").body.model
     theirs = torchvision.models.resnet18(num_classes=3, norm_layer=lambda width: nn.GroupNorm(8, width))
     theirs.load_state_dict({name.replace(".norm.", "."): value for name, value in ours.state_dict().items()})
-    x = torch.randn(2, 3, 32, 32)
+    x = torch.randn(2, 3, 8, 10)
     torch.testing.assert_close(ours(x), theirs(x), atol=1e-4, rtol=1e-4)
+
+
+def test_taps_that_only_ever_see_padding_get_no_gradient_in_bfloat16(tiny_images):
+    model = model_of(*tiny_images, *RESNET).place(torch.device("cpu"), torch.bfloat16)
+    theirs = timm.create_model("test_resnet", num_classes=3)
+    theirs.load_state_dict(model.body.model.state_dict())
+    x = torch.randn(8, 3, 12, 15)
+    torch.testing.assert_close(model.body.model(x), theirs(x), atol=1e-4, rtol=1e-4)
+    conv = model.body.model.layer4[0].conv1
+    for _ in range(3):
+        outputs = model(torch.rand(8, 3, 8, 10))
+        torch.full((2 * conv.weight.numel(),), torch.nan)  # freed at once, for the gradient to be put in
+        assert not torch.autograd.grad(outputs.square().sum(), conv.weight)[0][..., ::2].any()
 
 
 def test_an_activation_built_into_a_norm_is_kept(tiny_images):
