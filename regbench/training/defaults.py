@@ -34,7 +34,9 @@ def default_learning_rate(data: Dataset, architecture: Architecture, optimizer: 
     if architecture.fine_tunes:  # larger steps would wipe out what the weights have learned
         return 2e-4 if optimizer != "sgd" else 0.002 if data.schema.classes else 1e-4
     if optimizer != "sgd":
-        return 1e-3
+        # Adam moves a weight by about its rate a step, and a linear model's few weights have far to go.
+        few_weights = isinstance(architecture, Linear) and data.schema.kind == "rows"
+        return float(f"{max(1e-3, min(0.05, 5 / data.schema.shape[0])):.1g}") if few_weights else 1e-3
     # Squared error has no bound on its gradient, and 0.05 ruins a regression without ever reaching NaN.
     usual = 0.05 if data.schema.classes else 0.01
     if data.schema.kind == "images":

@@ -5,6 +5,7 @@ import pytest
 
 from regbench.training.defaults import default_batch_size, default_epochs
 from tests.data.sources import load
+from tests.training.tiny import trained
 
 
 @pytest.mark.parametrize("rows", [2, 30, 140, 1000, 50_000, 1_000_000])
@@ -17,3 +18,8 @@ def test_a_table_of_any_size_gets_enough_steps_and_not_too_many(rows):
 def test_images_keep_their_defaults():
     data = load("fashion_small", train_size=50)
     assert (default_batch_size(data), default_epochs(data, 128)) == (128, 20)
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adam", "adamw"])
+def test_a_linear_model_fits_linear_data_under_any_optimizer(optimizer):
+    assert trained("dataset=synthetic", "model=linear", f"optimizer={optimizer}").history[-1]["r2/train"] > 0.95
