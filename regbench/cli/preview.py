@@ -1,6 +1,5 @@
 """Draws what regularizers do to the same few training images: those in +reg=, or else all that change inputs."""
 
-
 from regbench.cli.arguments import Parser
 from regbench.cli.terminal import out
 from regbench.config.compose import Composer

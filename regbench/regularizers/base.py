@@ -156,12 +156,15 @@ class Regularizer:
     def refuse(self, reason: str) -> BadInput:
         return BadInput(f"+reg={self.name} cannot act here: {reason}.")
 
-    def require_images(self, plan: Plan) -> None:
+    def require_images(self, plan: Plan, pixels: bool = True) -> None:
         schema = plan.data.schema
         if schema.kind != "images":
             raise self.refuse("it changes images, and this data set has rows. Try noise, mixup or dropout")
-        if not schema.pixels:
-            raise self.refuse("it changes pixels, and these images are neither bytes nor floats from 0 to 1")
+        if pixels and not schema.pixels:
+            raise self.refuse(
+                "it changes pixels, and these images are neither bytes nor floats from 0 to 1. "
+                "Give them before any standardizing, which regbench does itself"
+            )
 
     def require_classes(self, plan: Plan) -> None:
         if plan.data.schema.task != "classification":

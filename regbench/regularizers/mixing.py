@@ -57,7 +57,7 @@ class CutMix(Mixing):
         return self.alpha == 0 or self.p == 0
 
     def adapt(self, plan: Plan) -> None:
-        self.require_images(plan)
+        self.require_images(plan, pixels=False)
         super().adapt(plan)
 
     def batch(self, batch: Batch, rng: Stream) -> Batch:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from regbench.errors import BadInput
-from regbench.settings import Auto, NonNegative, Positive, Range
+from regbench.settings import Auto, NonNegative, Range
 
 MOST_PROPOSALS = 1_000_000
 
@@ -16,7 +16,7 @@ class Settings:
     proposals: Annotated[int, Range(2, 4096)] | Auto
     sub_policies: Annotated[int, Range(1, 1000)]
     control: bool
-    lr: Positive
+    lr: Annotated[float, Range(0, 1, open_low=True)]
     entropy: NonNegative
     images: Annotated[int, Range(8, 16384)]
     caution: NonNegative

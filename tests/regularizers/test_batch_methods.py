@@ -11,7 +11,7 @@ from regbench.randomness import Stream
 from regbench.regularizers import Batch
 from regbench.regularizers.mixing import CutMix, Mixup
 from regbench.regularizers.targets import LabelSmoothing
-from tests.training.tiny import state_of
+from tests.training.tiny import state_of, trained
 
 
 def distinct_batch(count, shape=(1, 6, 14)):
@@ -116,3 +116,10 @@ def test_stochastic_depth_drops_whole_examples_more_often_in_later_blocks(tiny_i
         assert torch.equal(out[:, 0], out[:, 1])
         assert (out == 0).float().mean().item() == pytest.approx(0.1 * block, abs=0.015)
         assert out.mean().item() == pytest.approx(1, abs=0.05)
+
+
+def test_cutmix_takes_images_that_are_already_standardized(tmp_path):
+    np.savez(tmp_path / "z.npz", x=np.random.default_rng(0).normal(size=(60, 8, 8)), y=np.arange(60) % 3)
+    data = ["dataset=npz", f"dataset.path={tmp_path / 'z.npz'}", "epochs=1", "model=linear"]
+    losses = [trained(*data, *stack).history[0]["loss/train"] for stack in ([], ["+reg=cutmix", "reg.cutmix.p=1"])]
+    assert losses[0] != losses[1]

@@ -100,6 +100,7 @@ def test_children_search_a_regression_too(run, tmp_path, capsys):
         (["search.round=3"], 2, "Did you mean search.rounds?"),
         (["search.reward=fast"], 2, "cheap or child"),
         (["search.rounds=1e9"], 2, "limit of 1,000,000 proposals"),
+        (["search.lr=1e30"], 2, "above 0 and at most 1"),
         (["seed=0,1"], 2, "a search takes one"),
         (["+reg=autoaugment"], 2, "leave it out"),
         (["refit=true"], 2, "no dev split"),
