@@ -13,7 +13,7 @@ Examples = Mapping[str, np.ndarray]  # target, prediction, loss and, for classes
 class Reliability(NamedTuple):
     """For each bin of confidence (low, high]: how many examples, their mean confidence and their accuracy."""
 
-    count: np.ndarray
+    examples: np.ndarray
     confidence: np.ndarray
     accuracy: np.ndarray
 
@@ -54,4 +54,4 @@ def reliability(confidence: np.ndarray, correct: np.ndarray) -> Reliability:
 
 def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
     bins = reliability(confidence, correct)
-    return float(np.average(np.abs(bins.accuracy - bins.confidence), weights=bins.count))
+    return float(np.average(np.abs(bins.accuracy - bins.confidence), weights=bins.examples))

@@ -122,7 +122,7 @@ def _grouped(setting: str, groups: int, channels: int, size: tuple[int, ...]) ->
 
 
 def check_batch_size(model: nn.Module, batch_size: int) -> None:
-    if batch_size == 1 and any(isinstance(m, BatchNormLayer) and m.single_position for m in model.modules()):
+    if batch_size == 1 and any(getattr(m, "single_position", False) for m in model.modules()):
         raise BadInput(
             "batch_size=1 leaves norm=batch a single value to take statistics over. "
             "Use a larger batch_size, or norm=layer, group or none."

@@ -55,7 +55,7 @@ class Block(nn.Module):
     def __init__(self, number: int, channels: int, width: int, stride: int, size: Size, norm: Norm) -> None:
         super().__init__()
         out = _strided(size, stride)
-        first = [_conv(channels, width, 3, stride), norm.layer(width, out), nn.ReLU(inplace=True)]
+        first = [_conv(channels, width, 3, _strides(size, stride)), norm.layer(width, out), nn.ReLU(inplace=True)]
         self.branch = nn.Sequential(*first, _conv(width, width, 3), norm.layer(width, out), ResidualBranch(number))
         reshapes = stride > 1 or channels != width
         self.shortcut = nn.Sequential(
@@ -73,7 +73,7 @@ class PreActBlock(nn.Module):
         super().__init__()
         self.activate = _activation(channels, size, norm)
         self.branch = nn.Sequential(
-            _conv(channels, width, 3, stride),
+            _conv(channels, width, 3, _strides(size, stride)),
             _activation(width, _strided(size, stride), norm),
             HiddenUnits() if dropout else nn.Identity(),
             _conv(width, width, 3),
@@ -126,8 +126,13 @@ def _activation(channels: int, size: Size, norm: Norm) -> nn.Module:
     return nn.Sequential(norm.layer(channels, size), nn.ReLU(inplace=not isinstance(norm, NoNorm)))
 
 
-def _conv(channels: int, width: int, kernel: int, stride: int = 1) -> nn.Module:
+def _conv(channels: int, width: int, kernel: int, stride: int | tuple[int, int] = 1) -> nn.Module:
     return nn.Conv2d(channels, width, kernel, stride, kernel // 2, bias=False)
+
+
+def _strides(size: Size, stride: int) -> tuple[int, int]:
+    """A stride across a map one pixel wide changes nothing, yet leaves garbage in oneDNN's bfloat16 gradient."""
+    return stride, min(stride, size[1])
 
 
 def _strided(size: Size, stride: int) -> Size:

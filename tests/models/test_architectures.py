@@ -92,3 +92,14 @@ def test_the_default_model_follows_the_data_and_cnn_takes_rows(tmp_path, tiny_im
 def test_init_std_sets_the_initial_scale():
     weight = state_of("dataset=synthetic", "model=mlp", "model.init_std=2").model.body[1].weight
     assert weight.std().item() == pytest.approx(2, rel=0.02)
+
+
+@pytest.mark.parametrize("model", ["resnet18", "preact_resnet18"])
+def test_bfloat16_gradients_are_sound_on_maps_one_pixel_wide(tmp_path, model):
+    data = write_images(tmp_path / "data.npz", shape=(3, 24, 2))
+    network, x = state_of(*data, f"model={model}", "model.width=16", "norm=none").model, torch.rand(8, 3, 24, 2)
+    gradients = []
+    for precision in torch.float32, torch.bfloat16:
+        with network.at(precision):
+            gradients.append(torch.autograd.grad(network(x).sum(), list(network.parameters())))
+    assert all((half - full).norm() <= 0.3 * full.norm() for full, half in zip(*gradients, strict=True))
