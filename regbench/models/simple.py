@@ -20,8 +20,6 @@ class Linear(Architecture):
     init_std: NonNegative | None
 
     def build(self, schema: Schema, norm: Norm) -> nn.Module:
-        if not isinstance(norm, NoNorm | OwnNorm):
-            raise BadInput("model=linear has no hidden layer for a norm to act on. Leave norm= out, or use model=mlp.")
         return MLP([], self.init_std).build(schema, norm)
 
 
@@ -31,6 +29,7 @@ class MLP(Architecture):
     init_std: NonNegative | None
 
     def build(self, schema: Schema, norm: Norm) -> nn.Module:
+        _check_layers(self.widths, norm)
         layers: list[nn.Module] = [nn.Flatten()]
         features = math.prod(schema.shape)
         for width in self.widths:
@@ -46,6 +45,7 @@ class CNN(Architecture):
     init_std: NonNegative | None
 
     def build(self, schema: Schema, norm: Norm) -> nn.Module:
+        _check_layers(self.widths, norm)
         # A row is a signal: an image of one channel that is one pixel high.
         shape = schema.shape if schema.kind == "images" else (1, 1, *schema.shape)
         layers: list[nn.Module] = [] if schema.kind == "images" else [nn.Unflatten(1, shape)]
@@ -100,6 +100,11 @@ def before_norm(layer: nn.Linear | nn.Conv2d, norm: Norm) -> nn.Module:
     if norm.cancels_bias:
         layer.register_parameter("bias", None)
     return layer
+
+
+def _check_layers(widths: list[int], norm: Norm) -> None:
+    if not widths and not isinstance(norm, NoNorm | OwnNorm):
+        raise BadInput("This model has no hidden layer for a norm to act on. Use norm=none, or model=mlp with widths.")
 
 
 def _initialized(model: nn.Module, std: float | None) -> nn.Module:

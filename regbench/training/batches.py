@@ -12,6 +12,7 @@ from regbench.evaluation.losses import dense_targets
 from regbench.randomness import Stream
 from regbench.regularizers.base import Batch
 from regbench.regularizers.stack import Stack
+from regbench.transfer import send
 
 CHUNK_EXAMPLES = 4096
 CHUNK_VALUES = 2**25
@@ -31,11 +32,10 @@ def batches(split: Split, schema: Schema, batch_size: int, stack: Stack, rng: St
     sizes = batch_sizes(len(split), batch_size)
     per_chunk = max(min(CHUNK_EXAMPLES, CHUNK_VALUES // math.prod(schema.shape)) // batch_size, 1)
     chunks = [sizes[start : start + per_chunk] for start in range(0, len(sizes), per_chunk)]
-    order = torch.from_numpy(rng.host.permutation(len(split))).to(split.rows.device, non_blocking=True)
+    order = send(torch.from_numpy(rng.host.permutation(len(split))), split.rows.device)
     for chunk, positions in zip(chunks, order.split(list(map(sum, chunks))), strict=True):
         inputs, targets, indices = (
-            values.to(rng.device, non_blocking=True)
-            for values in (split.stored(positions), split.targets[positions], positions)
+            send(values, rng.device) for values in (split.stored(positions), split.targets[positions], positions)
         )
         inputs, views = stack.images(as_bytes(inputs)) if stack.takes_images else (inputs, {})
         columns = (inputs, dense_targets(targets, schema), indices, *views.values())

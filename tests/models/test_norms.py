@@ -96,6 +96,7 @@ def test_a_last_batch_of_one_is_trained_on_with_batch_norm(tiny_images):
         (["model=mlp", "batch_size=1"], "single value"),
         (["norm=group", "norm.groups=5"], "norm.groups=5 does not divide a layer's width of 32"),
         (["model=linear", "norm=group"], "no hidden layer"),
+        (["model=mlp", "model.widths=[]", "norm=group"], "no hidden layer"),
     ],
 )
 def test_norms_that_cannot_work_are_refused(tiny_images, overrides, message):
