@@ -177,7 +177,7 @@ def _read(path: Path, task: str, group: str | None, channels: str) -> Examples:
     return Examples(
         inputs=Inputs(store, preparation, pixels=bool(scale)),
         targets=targets,
-        notes=(describe(targets, "y", guessed=task == "auto" and y.dtype.kind == "f"),),
+        notes=(describe(targets, "y", guessed=task == "auto" and (y.dtype.kind == "f" or not targets.classes)),),
         fingerprints=fingerprints(store),
         given=given_splits(**counts),
         groups=_groups(file, group, counts["train"], len(store)) if group else None,

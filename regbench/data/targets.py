@@ -21,16 +21,18 @@ def label_text(value: object) -> str:
 def make_targets(values: np.ndarray, task: str, where: str, *, any_numbering: bool = False) -> Targets:
     """`values` holds text, booleans or finite numbers, (n,) or (n, outputs). `where` names them in messages.
 
-    With `any_numbering`, whole numbers without gaps are classes however many there are, as in an array of labels."""
+    With `any_numbering`, whole numbers that have no gaps, or that each come often, are classes however many there
+    are, as in an array of labels.
+    """
     numeric = values.dtype.kind in "iuf"
     if values.ndim == 2:
         if task == "classification" or values.dtype.kind == "U":
             raise BadInput(f"There are {values.shape[1]} values for each example in {where}, and a label is one.")
         return Targets(values.astype(np.float32))
-    labels, numbers = np.unique(values, return_inverse=True)
+    labels, numbers, counts = np.unique(values, return_inverse=True, return_counts=True)
     if task == "regression" and values.dtype.kind == "U":
         raise BadInput(f"dataset.task=regression needs numbers, but {where} holds {label_text(labels[0])!r}.")
-    amounts = task == "auto" and numeric and not _number_classes(labels, len(values), any_numbering)
+    amounts = task == "auto" and numeric and not _number_classes(labels, counts, any_numbering)
     if len(labels) > 1 and (task == "regression" or amounts):
         return Targets(values.astype(np.float32)[:, None])
     remedy = ", or set dataset.task=regression if the values are amounts" if numeric else ""
@@ -54,15 +56,18 @@ def class_targets(classes: tuple[str, ...], numbers: np.ndarray, where: str, rem
 def describe(targets: Targets, name: str, guessed: bool = False) -> str:
     """A note for the user. `guessed` says that the target is numbers, which could have meant the other task."""
     if not targets.classes:
-        return f"Target {name}: regression."
+        whole = guessed and targets.values.shape[1] == 1 and (targets.values % 1 == 0).all()
+        return f"Target {name}: regression." + " For labels, set dataset.task=classification." * bool(whole)
     shown = ", ".join(targets.classes[:MOST_SHOWN]) + (", …" if targets.classes[MOST_SHOWN:] else "")
     other = " For amounts, set dataset.task=regression." if guessed and targets.classes[2:] else ""
     return f"Target {name}: classification, {len(targets.classes):,} classes ({shown}).{other}"
 
 
-def _number_classes(labels: np.ndarray, examples: int, any_numbering: bool) -> bool:
+def _number_classes(labels: np.ndarray, counts: np.ndarray, any_numbering: bool) -> bool:
     if len(labels) == 2:
         return True
-    gapless = any_numbering and float(labels[-1]) - float(labels[0]) == len(labels) - 1
+    examples = counts.sum()
+    gapless = float(labels[-1]) - float(labels[0]) == len(labels) - 1 and examples >= 2 * len(labels)
     few = len(labels) <= MOST_NUMBERED_CLASSES and examples >= EXAMPLES_PER_CLASS * len(labels)
-    return bool((labels % 1 == 0).all()) and (few or (gapless and examples >= 2 * len(labels)))
+    numbered = any_numbering and (gapless or counts.min() >= EXAMPLES_PER_CLASS)
+    return bool((labels % 1 == 0).all() and (few or numbered))

@@ -62,7 +62,9 @@ def test_labels(saved, y, classes):
 
 def test_the_task_follows_the_targets(saved):
     assert load("npz", path=saved(x=ROWS, y=np.arange(60) % 30)).schema.outputs == 30
-    assert load("npz", path=saved(x=ROWS, y=np.arange(60) ** 2)).schema.task == "regression"
+    assert load("npz", path=saved(x=np.arange(150), y=np.arange(150) % 30 * 7)).schema.outputs == 30
+    squares = load("npz", path=saved(x=ROWS, y=np.arange(60) ** 2))
+    assert squares.schema.task == "regression" and "dataset.task=classification" in squares.notes[0]
     assert load("npz", path=saved(x=ROWS, y=LABELS), task="regression").train.targets.shape == (42, 1)
     assert load("npz", path=saved(x=ROWS, y=ROWS[:, :2])).schema.outputs == 2
 

@@ -62,6 +62,14 @@ def test_train_may_be_a_class(tmp_path, read):
     assert read(fill(tmp_path / "vehicles", ("car", "train"))).schema.classes == ("car", "train")
 
 
+@pytest.mark.parametrize("names", [("training_set", "test_set"), ("seg_train", "seg_test"), ("train", "eval")])
+def test_splits_under_other_names_never_become_the_classes(tmp_path, read, names):
+    for name in names:
+        fill(tmp_path / "pets" / name, count=2)
+    with pytest.raises(BadInput, match=f"{names[0]} holds only folders"):
+        read(tmp_path / "pets")
+
+
 def test_every_mode_gives_the_same_picture(tmp_path):
     grey = np.kron(RANDOM.integers(0, 255, (2, 3), np.uint8), np.ones((8, 8), np.uint8))
     grey[:8, :8] = 255

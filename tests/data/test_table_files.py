@@ -97,6 +97,16 @@ def test_other_formats_give_the_clean_result(read, tmp_path):
         load("csv", path=tmp_path / "t.xlsx", target="kind", sheet="Date")
 
 
+def test_numbers_typed_as_text_never_change_a_workbooks_true_numbers(tmp_path):
+    path = tmp_path / "t.xlsx"
+    frame = pd.DataFrame({"x": [1.234] * 209 + ["1.000,5"], "y": [0, 1] * 105})
+    frame.to_excel(path, index=False)
+    assert load("csv", path=path, target="y").train.store[-2:, 0].tolist() == pytest.approx([1.234, 1000.5])
+    frame.assign(other="2.5").to_excel(path, index=False)
+    with pytest.raises(BadInput, match="row 211: the column 'x'"):
+        load("csv", path=path, target="y")
+
+
 @pytest.mark.parametrize("target", ["last", "column_7", 7])
 def test_no_header(read, target):
     assert_same(read(written(header=False), target=target, drop=["first"]), read(CLEAN))

@@ -1,6 +1,7 @@
 """The images under a folder, and their classes and splits."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -84,6 +85,12 @@ def split_folders(tree: Tree) -> dict[str, Tree]:
     if "train" not in splits or not splits["train"].folders or len(splits) == 1 < len(filled):
         if len(splits) > 1 and len(splits) == len(filled):
             raise BadInput(f"{tree.path} has folders for splits, but no train/ with a folder for each class.")
+        for name, folder in filled.items():  # as in training_set/ and test_set/, which must not become the classes
+            if re.search("train(ing)?([^a-z]|set|$)", name.lower()) and not folder.images and len([*folder.walk()]) > 2:
+                raise BadInput(
+                    f"{folder.path} holds only folders, so it may be the train split or a class. Name splits train, "
+                    "val and test, or give that folder itself. If it is a class, move its images up into it."
+                )
         return {"train": tree}  # "train" may well be a class, beside "car"
     return {split: splits[split] for split in ("train", "dev", "test") if split in splits and splits[split].folders}
 

@@ -104,14 +104,16 @@ def _read_workbook(path: Path, reading: Reading) -> Table:
         raise BadInput(f"{path} cannot be read as a workbook: {error}. Save it again, as Excel or CSV.") from error
 
     layout = find_layout([list(map(label_text, row)) for row in rows[:TOP_ROWS]], reading, str(path))
-    typed = {cell for row in rows[:TOP_ROWS] for cell in row if isinstance(cell, str)}
+    typed = {cell for row in rows for cell in row if isinstance(cell, str)}
     decimal = decimal_style(typed) if reading.decimal == "auto" else reading.decimal
 
     def text(cell: object) -> str:
         """A true number is written as the numbers typed as text are, so that one reading suits both."""
-        return (
-            label_text(cell).replace(".", ",") if decimal == "comma" and isinstance(cell, float) else label_text(cell)
-        )
+        written = label_text(cell)
+        if not isinstance(cell, float):
+            return written
+        written += "0" * (written[-4:-3] == ".")  # 1.2340 cannot be taken for thousands
+        return written.replace(".", ",") if decimal == "comma" else written
 
     arrays = [pa.array(map(text, column), pa.string()) for column in zip(*rows[layout.first :], strict=True)]
     if not arrays or not (filled := filled_rows(arrays)).any():
