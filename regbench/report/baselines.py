@@ -36,6 +36,8 @@ def named_baselines(groups: Sequence[Group], name: str) -> dict[Group, Group]:
             f"--baseline {name} matches no group: give a label, a stack, key=value or a run's folder. "
             + suggest(name, (group.label for group in groups))
         )
+    if len(matches) == len(groups) > 1:
+        raise BadInput(f"--baseline {name} matches every group. Give one group's label, such as `{groups[-1].label}`.")
     setups = {group: group.setup(group.acting) for group in groups}
     baselines = {}
     for group in groups:

@@ -1,5 +1,6 @@
 """How often verdicts are wrong, on simulated runs. `python -m tests.report.error_rates` prints the docs' figures."""
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -56,18 +57,25 @@ def false_verdicts(
     return float(np.mean([(adjusted_p(draw, seeds_alone) < LEVEL).any() for draw in draws]))
 
 
-def power(reports: int, examples: int, luck: Luck) -> float:
-    """How often one of three groups is found to help, with five seeds, when it is four standard deviations better.
+def power(reports: int, examples: int, luck: Luck, seeds_alone: bool = False) -> tuple[float, float]:
+    """How often one of three groups is found to help, with five seeds, when it is four standard deviations better:
+    by the verdict, and by a z test that is told the true standard error.
 
-    The deviation is that of one run's accuracy over seeds.
+    The deviation is that of a run's accuracy among equally good runs on one dev set, or among the seeds of one group.
     """
     rng = np.random.default_rng(0)
-    deviation = np.sqrt((margins(rng, 200, 5, examples, luck) > 0).mean(2).var(1, ddof=1).mean())
+    equals = np.array([(margins(rng, 2, 5, examples, luck) > 0).mean(2) for _ in range(500)])
+    chance = equals[:, 1] - equals[:, 0]
+    deviation = np.sqrt(equals.var(2, ddof=1).mean()) if seeds_alone else chance.std() / np.sqrt(2)
     spread = np.sqrt(1 + np.square(luck).sum())
     extra_skill = spread * stats.norm.ppf(stats.norm.cdf(SKILL / spread) + 4 * deviation) - SKILL
     skills = np.array([0, extra_skill, 0])[:, None, None]
-    draws = (scores(margins(rng, 3, 5, examples, luck) + skills, "accuracy") for _ in range(reports))
-    return float(np.mean([adjusted_p(draw)[0] < LEVEL for draw in draws]))
+    found = []
+    for _ in range(reports):
+        draw = scores(margins(rng, 3, 5, examples, luck) + skills, "accuracy")
+        z = (draw[1:] - draw[0]).mean((1, 2)) / chance.mean(1).std()
+        found.append([adjusted_p(draw)[0], holm(2 * stats.norm.sf(np.abs(z)))[0]])
+    return tuple((np.array(found) < LEVEL).mean(0).tolist())
 
 
 if __name__ == "__main__":
@@ -76,4 +84,6 @@ if __name__ == "__main__":
             rates = [false_verdicts(2000, seeds, examples, luck, metric) for metric in ("accuracy", "loss")]
             alone = false_verdicts(500, seeds, examples, luck, seeds_alone=True)
             print(f"{name}, {examples=}, {seeds=}: accuracy {rates[0]:.1%}, loss {rates[1]:.1%}, t test {alone:.1%}")
-        print(f"{name}, found:", *(f"{power(2000, examples, luck):.1%} with {examples=}" for examples in (450, 1000)))
+        for examples, seeds_alone in product((450, 1000), (False, True)):
+            found, told = power(2000, examples, luck, seeds_alone)
+            print(f"{name}, {examples=}, deviation over {seeds_alone=}: found {found:.1%}, z test {told:.1%}")

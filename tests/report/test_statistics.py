@@ -87,4 +87,9 @@ def test_a_t_test_over_seeds_alone_would_be_fooled_by_that_simulation():
 
 @pytest.mark.parametrize("luck", ["noise", "seeds", "all"])
 def test_an_effect_of_four_standard_deviations_is_found(luck):
-    assert power(200, 1000, LUCKS[luck]) >= 0.9
+    assert power(200, 1000, LUCKS[luck], seeds_alone=True)[0] >= 0.9
+
+
+def test_where_the_examples_luck_rules_knowing_the_standard_error_would_gain_little():
+    found, told = power(400, 1000, LUCKS["examples"])
+    assert found >= 0.9 and found >= told - 0.03

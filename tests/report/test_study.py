@@ -115,6 +115,8 @@ def test_a_baseline_that_is_unknown_or_ambiguous_is_refused(world):
     world.run(DROPOUT)
     with pytest.raises(BadInput, match=r"matches no group.*Did you mean none"):
         study([world.folder], baseline="nome")
+    with pytest.raises(BadInput, match="matches every group"):
+        study([world.folder], baseline=str(world.folder))
     with pytest.raises(BadInput, match="could mean"):
         study([world.folder], baseline="dropout")
     assert len(study([world.folder], baseline="reg.dropout.p=1e-1").comparisons) == 2
