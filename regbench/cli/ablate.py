@@ -36,7 +36,7 @@ def main(arguments: list[str]) -> int:
 
     from regbench.cli.sweep import train_sweep  # imports torch, which the checks above can do without
 
-    folder, status = train_sweep(request)
+    folder, status = train_sweep(request, ablation=True)
     found = gather([folder])
     publish(found, options, ablate(found), commands=[command("regbench", "ablate", *arguments)])
     err.print(f"To see it again: {command('regbench', 'report', folder, '--ablation')}")

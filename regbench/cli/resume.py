@@ -10,7 +10,7 @@ from typing import Any
 from regbench.cli.arguments import Parser
 from regbench.config.catalogue import Catalogue
 from regbench.config.launchers import commands_in
-from regbench.config.overrides import parse_overrides
+from regbench.config.overrides import format_override, parse_overrides, split_override
 from regbench.config.request import RunSpec
 from regbench.config.trust import find_code_of, foreign_code
 from regbench.errors import BadInput
@@ -36,7 +36,7 @@ def main(arguments: list[str]) -> int:
     add("--trust", action="store_true", help="run the code that the folder names: classes, or a launcher's commands")
     add("--here", action="store_true", help="finish a cluster's sweep on this machine")
     options = parser.parse(arguments)
-    options.changes = _changes(options.changes)
+    options.changes, options.typed = _changes(options.changes), arguments
     folder = user_path(options.path)
     folder = folder.parent if folder.is_file() else folder
     for file, resume in (TUNING, _tuning), (SWEEP, _sweep), (RESULT, _run):
@@ -63,7 +63,7 @@ def _run(folder: Path, options: argparse.Namespace) -> int:
             spec = _changed(RunSpec(result["config"], result["overrides"], result["name"], ""), options)
             _check_trusted([spec], [], options)
             job = prepare(spec.config)
-            check_same_files(result)
+            check_same_files(spec.config, result["environment"].get("file_hashes", {}))
             check_same_data(spec.config, result["environment"]["data_hash"], job.plan.data.hash)
         return train_and_show(spec, job, folder)
 
@@ -76,9 +76,11 @@ def _sweep(folder: Path, options: argparse.Namespace) -> int:
     if options.here:
         manifest.launcher = {"kind": "workers"}
     with _as_saved(folder / SWEEP):
-        manifest.tasks = [task._replace(spec=_changed(task.spec, options)) for task in manifest.tasks]
+        manifest.tasks = [
+            task._replace(spec=_with_moved_teacher(_changed(task.spec, options), folder)) for task in manifest.tasks
+        ]
         _check_trusted([task.spec for task in manifest.tasks], commands_in(manifest.launcher), options)
-    return resume_sweep(manifest)
+    return resume_sweep(manifest, options.typed, options.trust)
 
 
 def _tuning(folder: Path, options: argparse.Namespace) -> int:
@@ -95,13 +97,33 @@ def _tuning(folder: Path, options: argparse.Namespace) -> int:
 
 def _changed(spec: RunSpec, options: argparse.Namespace) -> RunSpec:
     config = spec.config | {"dataset": dict(spec.config["dataset"])}
+    spec = replace(spec, config=config)
     for key, value in options.changes.items():
         group, _, name = key.rpartition(".")
         if not group:
             config[name] = value
         elif name in config[group]:
             config[group][name] = str(user_path(value).absolute())
-    return replace(spec, config=config)
+        else:
+            continue
+        spec = _retyped(spec, key, value)
+    return spec
+
+
+def _with_moved_teacher(spec: RunSpec, folder: Path) -> RunSpec:
+    """An experiment's teacher is in its folder, and moves with it."""
+    stack = spec.config["reg"]
+    before = Path(stack.get("distill", {}).get("teacher", "."))
+    if before.exists() or not (now := folder.absolute() / before.name).is_dir():
+        return spec
+    config = spec.config | {"reg": stack | {"distill": stack["distill"] | {"teacher": str(now)}}}
+    return _retyped(replace(spec, config=config), "reg.distill.teacher", str(now))
+
+
+def _retyped(spec: RunSpec, key: str, value: Any) -> RunSpec:
+    """So that its overrides still repeat the run."""
+    kept = (word for word in spec.overrides if word.startswith("--") or split_override(word)[0] != key)
+    return replace(spec, overrides=[*kept, format_override(key, value)])
 
 
 def _changes(arguments: list[str]) -> dict[str, Any]:

@@ -55,13 +55,12 @@ def show_ending(result: Result, folder: Path) -> int:
 
 def announcement(job: Job) -> str:
     config, data = job.config, job.plan.data
-    sizes = ", ".join(f"{len(split):,} {name}" for name, split in data.splits.items())
     threads = f"{job.threads} thread{'s' * (job.threads > 1)}"
     return " · ".join(
         [
-            f"{config['dataset']['choice']} ({data.schema.task}; {sizes})",
+            f"{config['dataset']['choice']} ({data.schema.task})",
             f"{config['model']['choice']}, norm {config['norm']['choice']}",
-            f"reg {'+'.join(config['reg']) or 'none'}",
+            *(["+".join(config["reg"])] if config["reg"] else []),
             f"{job.plan.epochs:,} epoch{'s' * (job.plan.epochs > 1)}",
             f"{config['device']}, {config['precision']}" + (f", {threads}" if config["device"] == "cpu" else ""),
         ]
@@ -75,6 +74,7 @@ def show_result(result: Result, folder: Path) -> None:
     for name in names:
         cells = (format_figure(name, figures[name]) if name in figures else "" for figures in metrics.values())
         table.add_row(name, *cells)
+    table.add_row("examples", *(f"{result['data']['sizes'][split]:,}" for split in metrics))
     out.print(table)
     out.print(f"\nSaved epoch {result['selected_epoch']} of {result['epochs_run']}, in {result['seconds']:.1f} s.")
     show_where(folder)

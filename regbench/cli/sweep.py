@@ -8,14 +8,14 @@ from importlib import import_module
 from pathlib import Path
 
 from regbench.cli.single import resume_command, show_where
-from regbench.cli.terminal import err, format_figure, progress_bar
+from regbench.cli.terminal import command, err, format_figure, progress_bar
 from regbench.config.compose import Composer
 from regbench.config.experiment import STUDY
 from regbench.config.launchers import chosen_launcher, commands_in
 from regbench.config.request import Request
 from regbench.config.trust import foreign_code
 from regbench.errors import BadInput
-from regbench.runs.folder import claim_folder, give_up_folder
+from regbench.runs.folder import claim_folder, give_up_folder, sweep_label
 from regbench.sweeps.manifest import Manifest
 from regbench.sweeps.runner import Ending, SweepWatcher, Task, result_so_far
 from regbench.sweeps.sweep import Sweep, check_for
@@ -27,13 +27,13 @@ def run_sweep(request: Request) -> int:
     return conclude(*train_sweep(request))
 
 
-def train_sweep(request: Request) -> tuple[Path, int]:
+def train_sweep(request: Request, ablation: bool = False) -> tuple[Path, int]:
     """Checks and trains the runs under a live view, and prints no table. Returns their folder and the exit status."""
     launcher = chosen_launcher(request.composition.hydra)
     checked = check_for(launcher, request.runs)
     err.print(*checked.notes, sep="\n", end="\n" * bool(checked.notes))
-    folder = claim_folder(request.folder, request.label)
-    with shown(Manifest(folder, launcher), new=True) as sweep:
+    folder = claim_folder(request.folder, sweep_label(request.label))
+    with shown(Manifest(folder, launcher, ablation=ablation), new=True) as sweep:
         sweep.launch(request.runs, checked)
     return folder, int(not sweep.all_finished)
 
@@ -48,20 +48,25 @@ def run_plugin_sweep(arguments: Sequence[str], composer: Composer) -> int:
     return conclude(folder, int(not sweep.all_finished))
 
 
-def resume_sweep(manifest: Manifest) -> int:
-    with shown(manifest) as sweep:
+def resume_sweep(manifest: Manifest, arguments: Sequence[str], trust: bool) -> int:
+    with shown(manifest, resumed_with=arguments) as sweep:
         sweep.resume()
-    return conclude(manifest.folder, int(not sweep.all_finished))
+    ablation = manifest.ablation and all(result_so_far(task.folder) for task in manifest.tasks)  # it needs every row
+    return conclude(manifest.folder, int(not sweep.all_finished), trust, ablation)
 
 
-def conclude(folder: Path, status: int, trust: bool = False) -> int:
-    from regbench.cli.report import print_table
+def conclude(folder: Path, status: int, trust: bool = False, ablation: bool = False) -> int:
+    from regbench.cli.report import print_study, print_table
+    from regbench.report.ablation import ablate
+    from regbench.report.study import gather
 
     if not status or any(map(result_so_far, folder.iterdir())):  # on a full disk there may be nothing to show
         if (folder / STUDY).is_file():
             from regbench.cli.study import present  # it draws, and matplotlib is slow to import
 
             present(folder, trust)
+        elif ablation:
+            print_study(found := gather([folder]), ablation=ablate(found))
         else:
             print_table([folder])
     show_where(folder)
@@ -69,8 +74,10 @@ def conclude(folder: Path, status: int, trust: bool = False) -> int:
 
 
 @contextmanager
-def shown(manifest: Manifest, new: bool = False) -> Iterator[Sweep]:
+def shown(manifest: Manifest, new: bool = False, resumed_with: Sequence[str] = ()) -> Iterator[Sweep]:
     def to_resume() -> str:
+        if resumed_with:  # such as --here or a new dataset.path, which sweep.json does not keep
+            return command("regbench", "resume", *resumed_with)
         code = foreign_code(task.spec.config for task in manifest.tasks) + commands_in(manifest.launcher)
         return resume_command(manifest.folder, trust=bool(code))
 

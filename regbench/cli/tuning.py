@@ -7,15 +7,15 @@ from regbench.cli.terminal import command, err, format_figure, out, plain_table,
 from regbench.config.trust import foreign_code
 from regbench.errors import BadInput
 from regbench.report.statistics import Estimate
-from regbench.runs.folder import claim_folder, give_up_folder
+from regbench.runs.folder import claim_folder, give_up_folder, sweep_label
 from regbench.runs.lock import working_in
 from regbench.runs.result import read_result
 from regbench.sweeps.runner import Ending, Task, result_so_far
 from regbench.tune.budget import BASELINE, DEFAULTS, duration
 from regbench.tune.finals import BEST, best_task
 from regbench.tune.findings import effects, standings
-from regbench.tune.journal import TRIALS, Journal
-from regbench.tune.run import Unfinished, tune
+from regbench.tune.journal import Journal
+from regbench.tune.run import Hopeless, Unfinished, tune
 from regbench.tune.search import TuneWatcher
 from regbench.tune.space import fit_space
 from regbench.tune.trial import Trial
@@ -26,14 +26,13 @@ def start_tuning(wishes: Wishes, budget: float | None, trials: int | None, start
     space, notes = fit_space(wishes)
     scored = f"{space.folds}-fold cross-validation" if space.folds else "dev"
     err.print(*notes, f"Candidates: {', '.join(space.candidates)}. Scored by {space.metric} on {scored}.", sep="\n")
-    folder = claim_folder(wishes.request.folder, wishes.label)
+    folder = claim_folder(wishes.request.folder, sweep_label(wishes.label))
     journal = Journal(folder, space, budget, trials, started)
     try:
         with working_in(folder):
-            return _tune_and_show(journal, resumed=False)
+            return _tune_and_show(journal)
     except BadInput:
         if not journal.finalists:  # such as a budget that the first trial showed to be too short
-            (folder / TRIALS).unlink(missing_ok=True)
             give_up_folder(folder)
         raise
 
@@ -44,20 +43,20 @@ def resume_tuning(journal: Journal) -> int:
     if (best := result_so_far(journal.folder / BEST)) and best["status"] == "finished":
         _show_findings(journal)
         return 0
-    return _tune_and_show(journal, resumed=True)
+    return _tune_and_show(journal)
 
 
-def _tune_and_show(journal: Journal, resumed: bool) -> int:
+def _tune_and_show(journal: Journal) -> int:
     view = LiveView(journal)
     to_resume = resume_command(journal.folder, trust=bool(foreign_code([journal.space.spec.config])))
     try:
         with view.bar:
-            tune(journal, view, resumed)
+            tune(journal, view)
     except KeyboardInterrupt:
         err.print(f"Interrupted. To go on: {to_resume}")
         raise
     except (Unfinished, OSError) as error:
-        err.print(f"{error}\nTo try again: {to_resume}")
+        err.print(str(error) if isinstance(error, Hopeless) else f"{error}\nTo try again: {to_resume}")
         return 1
     _show_findings(journal)
     return 0
@@ -77,7 +76,7 @@ def _show_findings(journal: Journal) -> None:
     out.print(table, soft_wrap=False)
     winner = rows[0]
     if winner.name in (BASELINE, DEFAULTS):
-        out.print("\nNo regularizer beat the baseline on dev.")
+        out.print("\nNo regularizer beat training without one, on dev.")
     elif winner.gains["test"]:
         test, dev = (_shown(metric, winner.gains[split], "+") for split in ("test", "dev"))
         out.print(f"\nThe winner less the baseline, in {metric}: {test} on test; {dev} on dev, which chose it.")

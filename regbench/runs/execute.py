@@ -10,7 +10,8 @@ import torch
 from regbench.config.request import RunSpec
 from regbench.regularizers.base import Batch
 from regbench.runs.checkpoint import Checkpoints
-from regbench.runs.record import LOG, Record, why_unwritten
+from regbench.runs.folder import LOG
+from regbench.runs.record import Record, why_unwritten
 from regbench.runs.result import SETTLED, Result
 from regbench.training.figures import Figures
 from regbench.training.job import Job

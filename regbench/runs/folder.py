@@ -13,6 +13,8 @@ from regbench.files import user_path
 OUTPUTS = Path("outputs")
 LOCK = ".lock"
 SWEEP, TUNING = "sweep.json", "tune.json"  # each marks its kind of folder
+LOG, TRIALS = "train.log", "trials.jsonl"  # these grow in place; every other file is replaced whole
+LONGEST_SWEEP_LABEL = 30  # characters
 LONGEST_NAME = 120  # bytes, well within any file system's limit
 
 
@@ -20,6 +22,14 @@ def folder_name(label: str) -> str:
     """One path component that needs no quotes in a shell or in an override."""
     safe = re.sub(r"[^\w.,=+@-]+", "_", label).strip("_.-")
     return safe.encode()[:LONGEST_NAME].decode(errors="ignore") or "run"
+
+
+def sweep_label(label: str) -> str:
+    """Its first few whole parts. TensorBoard cuts a long run name short, and what differs comes after this."""
+    parts = re.split(r",(?![^\[]*\])", label)  # not within a list
+    while len(parts) > 1 and len(",".join(parts)) > LONGEST_SWEEP_LABEL:
+        parts.pop()
+    return "sweep" if parts == ["baseline"] else ",".join(parts)
 
 
 def claim_folder(wanted: str | None, label: str) -> Path:
@@ -44,7 +54,7 @@ def give_up_folder(folder: Path) -> None:
     """Undoes the claim on a folder in which nothing has run. What the user had in it stays."""
     for name in ".hydra", ".submitit":
         shutil.rmtree(folder / name, ignore_errors=True)
-    for name in LOCK, SWEEP, TUNING:
+    for name in LOCK, SWEEP, TUNING, TRIALS:
         (folder / name).unlink(missing_ok=True)
     with suppress(OSError):
         folder.rmdir()

@@ -7,7 +7,6 @@ from xxhash import xxh3_64_hexdigest
 from regbench.config.compose import Config, flatten
 from regbench.config.overrides import PATH_KEY
 from regbench.errors import BadInput
-from regbench.runs.result import Result
 
 
 def file_hashes(config: Config) -> dict[str, str]:
@@ -17,9 +16,8 @@ def file_hashes(config: Config) -> dict[str, str]:
     return {key: xxh3_64_hexdigest(file.read_bytes()) for key, file in files.items() if file.is_file()}
 
 
-def check_same_files(begun: Result) -> None:
-    before = begun["environment"].get("file_hashes", {})
-    for key, now in file_hashes(begun["config"]).items():
+def check_same_files(config: Config, before: dict[str, str]) -> None:
+    for key, now in file_hashes(config).items():
         if before.get(key, now) != now:
             raise _changed(f"The file of {key}")
 

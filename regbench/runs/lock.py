@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from regbench.errors import BadInput
-from regbench.runs.folder import LOCK
+from regbench.runs.folder import LOCK, LOG, TRIALS
 
 SECONDS_TO_DIE = 2  # the workers of a killed process outlive it by a moment
 
@@ -18,6 +18,8 @@ class Busy(BadInput):
 
 @contextmanager
 def working_in(folder: Path) -> Iterator[None]:
+    for link in filter(Path.is_symlink, (folder / LOG, folder / TRIALS)):
+        raise BadInput(f"{link} is a link, and going on would write to the file behind it. Put a copy in its place.")
     lock = FileLock(folder / LOCK)
     try:
         lock.acquire(SECONDS_TO_DIE)

@@ -18,13 +18,13 @@ from regbench.files import replacing, write_json
 from regbench.models import saved
 from regbench.regularizers.base import Batch
 from regbench.runs.events import Events
+from regbench.runs.folder import LOG
 from regbench.runs.inputs import file_hashes
 from regbench.runs.result import CURVES, EXAMPLES, FORMAT, RESULT, Result, Status, read_result
 from regbench.training.figures import Figures, of_split
 from regbench.training.job import Job
 from regbench.training.state import State
 
-LOG = "train.log"
 VERSION = version("regbench")
 
 
@@ -59,7 +59,7 @@ class Record:
             self.log(f"resumed after epoch {len(history)}")
         else:
             folder = self.folder.resolve()
-            self.events.hparams(_hparams(self.job.config), row=f"{folder.parent.name}/{folder.name}")
+            self.events.hparams(_hparams(self.job.config), row=f"{folder.name} in {folder.parent.name}")
             self.events.overlays(["loss", "accuracy" if self.job.plan.data.schema.classes else "rmse"])
 
     def log(self, *lines: str) -> None:

@@ -21,6 +21,7 @@ class Manifest:
     folder: Path
     launcher: Launcher = field(default_factory=lambda: {"kind": "workers"})
     threads: int = 1  # the most that `threads=auto` gives a run
+    ablation: bool = False  # whose table it ends with
     tasks: list[Task] = field(default_factory=list)
     data_hashes: list[str] = field(default_factory=list)
 
@@ -40,10 +41,10 @@ class Manifest:
             | {"hydra_yaml": texts.setdefault(spec.hydra_yaml, len(texts))}
             for (spec, folder), data_hash in zip(self.tasks, self.data_hashes, strict=True)
         ]
-        content = {"format": FORMAT, "threads": self.threads, "launcher": self.launcher, "hydra_yaml": list(texts)}
+        content = {"format": FORMAT, "threads": self.threads, "launcher": self.launcher, "ablation": self.ablation}
         try:
             with replacing(self.folder / SWEEP) as file:
-                file.write(json.dumps(content | {"runs": runs}).encode())
+                file.write(json.dumps(content | {"hydra_yaml": list(texts), "runs": runs}).encode())
         except OSError as error:
             raise BadInput(f"{self.folder} cannot be written to: {error.strerror}.") from error
 
@@ -53,7 +54,7 @@ def read_manifest(folder: Path) -> Manifest:
         saved = json.loads((folder / SWEEP).read_bytes())
         if saved["format"] > FORMAT:
             raise BadInput(f"{folder / SWEEP} has format {saved['format']}, and this regbench reads up to {FORMAT}.")
-        manifest = Manifest(folder, dict(saved["launcher"]), max(int(saved["threads"]), 1))
+        manifest = Manifest(folder, dict(saved["launcher"]), max(int(saved["threads"]), 1), bool(saved.get("ablation")))
         if manifest.launcher["kind"] not in KINDS.values():
             raise ValueError(manifest.launcher)
         for run in saved["runs"]:

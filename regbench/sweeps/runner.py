@@ -9,6 +9,7 @@ from typing import NamedTuple
 from regbench.config.request import RunSpec
 from regbench.errors import BadInput
 from regbench.runs.execute import Watcher, execute
+from regbench.runs.folder import LOG
 from regbench.runs.lock import Busy, working_in
 from regbench.runs.record import record_failure
 from regbench.runs.result import RESULT, SETTLED, Result, Status, read_result
@@ -72,8 +73,9 @@ def finish(task: Task) -> Ending:
         earlier = result_so_far(folder)
         if earlier and earlier["status"] in SETTLED:
             return Ending.of(earlier)
-        # What `auto` came to when the run started holds to its end.
-        begun = {key: earlier["config"][key] for key in ("threads", "precision")} if earlier else {}
+        # What `auto` came to when the run started holds to its end. One that never started has no log.
+        keys = ("threads", "precision") if (folder / LOG).exists() else ()
+        begun = {key: earlier["config"][key] for key in keys} if earlier else {}
         job = prepare_here(spec.config | begun)
         return Ending.of(execute(spec, job, folder, _Progress(job.plan.steps, job.plan.steps_per_epoch)))
 
@@ -88,13 +90,17 @@ def result_so_far(folder: Path) -> Result | None:
 
 def failure(task: Task, error: Exception) -> Ending:
     """Records an error that came from outside the run's training."""
-    why = str(error) if isinstance(error, BadInput | WorkerLost) else f"{type(error).__name__}: {error}"
+    why = in_words(error)
     if (result := result_so_far(task.folder)) and result["status"] in SETTLED:
         return Ending.of(result)
     if not isinstance(error, Busy):
-        with suppress(OSError, BadInput):  # the same cause may stop this too
+        with suppress(Exception):  # the same cause may stop this too
             record_failure(task.folder, task.spec, prepare(task.spec.config), why)
     return Ending("failed", why)
+
+
+def in_words(error: Exception) -> str:
+    return str(error) if isinstance(error, BadInput | WorkerLost) else f"{type(error).__name__}: {error}"
 
 
 class _Progress(Watcher):

@@ -50,18 +50,21 @@ class Sweep:
 
     def resume(self) -> None:
         """Trains the runs that were interrupted, failed or never began."""
-        left = []
+        left, begun_with = [], {}
         for task, data_hash in zip(self.manifest.tasks, self.manifest.data_hashes, strict=True):
-            if (result := result_so_far(task.folder)) and result["status"] in SETTLED:
+            if result := result_so_far(task.folder):  # a finished run's teacher may be a waiting one's too
+                hashes = result["environment"].get("file_hashes", {})
+                begun_with[str(hashes)] = task.spec.config, hashes
+            if result and result["status"] in SETTLED:
                 self.endings[task.folder] = Ending.of(result)
                 continue
-            if result:
-                check_same_files(result)
             left.append((task, data_hash))
             if task.folder.is_dir():
                 with working_in(task.folder):  # a cluster's jobs outlive the command that sent them
                     pass
         if left:
+            for config, hashes in begun_with.values():
+                check_same_files(config, hashes)
             checked = check_for(self.manifest.launcher, [task.spec for task, _ in left])
             for (task, before), now in zip(left, checked.data_hashes, strict=True):
                 check_same_data(task.spec.config, before, now)

@@ -2,18 +2,18 @@
 
 import json
 import time
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from regbench.config.request import RunSpec
 from regbench.errors import BadInput
 from regbench.files import write_json
-from regbench.runs.folder import TUNING
+from regbench.runs.folder import TRIALS, TUNING
 from regbench.tune.space import Setting, Space, Span
 from regbench.tune.trial import Trial
 
 FORMAT = 1
-TRIALS = "trials.jsonl"
 
 
 @dataclass
@@ -23,7 +23,7 @@ class Journal:
     budget: float | None  # seconds
     most_trials: int | None
     started: float  # by the monotonic clock, had there been no interruption
-    threads: int = 1  # the most that `threads=auto` gives a run
+    threads: int | None = None  # the most that `threads=auto` gives a run, once the workers are laid out
     finalists: dict[str, int] = field(default_factory=dict)  # each one's trial, once the search is over
     seeds: int = 0  # the fresh ones that have been begun
     winner: str | None = None
@@ -56,13 +56,16 @@ class Journal:
             file.write(json.dumps(asdict(trial) | {"ended": round(self.seconds, 3)}) + "\n")
 
     def read_trials(self) -> None:
-        """A last line that a crash cut short is dropped, and its trial is run again."""
+        """A search that goes on runs again the trials that failed, and one whose line a crash cut short."""
         path = self.folder / TRIALS
         whole = path.read_bytes().rpartition(b"\n") if path.exists() else (b"", b"", b"")
         try:
             for line in map(json.loads, whole[0].splitlines()):
                 self.started = min(self.started, time.monotonic() - line.pop("ended"))
-                self.trials[line["number"]] = Trial(**line)
+                trial = Trial(**line)
+                _check_numbers(value for key, value in trial.setting.items() if key in self.space.spans)
+                if trial.status != "failed" or self.finalists:
+                    self.trials[trial.number] = trial
             if self.finalists.values() - self.trials.keys():
                 raise KeyError
         except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -83,8 +86,15 @@ def read_journal(folder: Path) -> Journal:
         journal = Journal(folder, Space(**space), started=time.monotonic() - saved.pop("seconds"), **saved)
         if not all(map(str.isidentifier, journal.finalists)):  # they name folders
             raise ValueError(journal.finalists)
+        _check_numbers(end for span in journal.space.spans.values() for end in (span.low, span.high, span.usual))
     except BadInput:
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise BadInput(f"{folder / TUNING} is damaged: it is not the JSON that regbench tune writes.") from error
     return journal
+
+
+def _check_numbers(values: Iterable[object]) -> None:
+    """They go into a config after it has been checked for code, so none may name a class or say to trust a file."""
+    if any(type(value) not in (int, float) for value in values):
+        raise TypeError

@@ -3,8 +3,7 @@
 from itertools import count
 
 from regbench.config.overrides import MOST_RUNS
-from regbench.errors import BadInput
-from regbench.sweeps.runner import SweepWatcher
+from regbench.sweeps.runner import SweepWatcher, in_words
 from regbench.sweeps.workers import Workers
 from regbench.tune.budget import check_budget, choose_finalists, seconds_for_finals
 from regbench.tune.journal import Journal
@@ -54,7 +53,7 @@ class Search:
         if isinstance(outcome, Trial):
             trial = outcome
         else:
-            trial.error = str(outcome) if isinstance(outcome, BadInput) else f"{type(outcome).__name__}: {outcome}"
+            trial.error = in_words(outcome)
         self.journal.add(trial)
         self.watcher.tried(trial)
         self._plan()

@@ -2,7 +2,7 @@
 
 import copy
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from regbench.config.compose import Config, set_value
@@ -10,6 +10,7 @@ from regbench.config.overrides import format_override, split_override
 from regbench.config.request import RunSpec
 from regbench.errors import BadInput
 from regbench.regularizers.base import Regularizer
+from regbench.runs.inputs import file_hashes
 from regbench.sweeps.checks import check_variant
 from regbench.training.job import Job, load_data, prepare
 from regbench.tune.wishes import Wishes, owner
@@ -37,6 +38,7 @@ class Space:
     metric: str
     data_hash: str
     scoring_cost: float  # how much longer than a trial a run takes, which scores three splits every epoch
+    file_hashes: dict[str, str] = field(default_factory=dict)  # of a teacher or a policy
 
     @property
     def fold_numbers(self) -> list[int | None]:
@@ -97,7 +99,10 @@ def fit_space(wishes: Wishes) -> tuple[Space, list[str]]:
     # A forward pass costs about a third of a training step.
     scoring_cost = 1 + (2 * len(data.dev) + len(data.test)) / (3 * len(data.train))
     whole = RunSpec(config, spec.overrides, spec.label, spec.hydra_yaml)
-    return Space(whole, wishes.base, fitting, spans, folds, job.plan.metric, data.hash, scoring_cost), list(data.notes)
+    space = Space(
+        whole, wishes.base, fitting, spans, folds, job.plan.metric, data.hash, scoring_cost, file_hashes(config)
+    )
+    return space, list(data.notes)
 
 
 def rounded(value: float) -> float:

@@ -37,6 +37,8 @@ def read_wishes(overrides: Sequence[str], base: str, space_file: Path | None, co
     for key in (key for key, values in axes.items() if len(values) > 1):
         advice = "Join the candidates with +" if key == "reg" else "Give one, or put a range in a --space file"
         raise BadInput(f"{key} has several values, and tune does its own sweeping. {advice}.")
+    for launcher in set(axes.get("hydra/launcher", [])) - {"regbench"}:
+        raise BadInput(f"hydra/launcher={launcher} will not do: tune runs on this machine. Set workers= instead.")
     fixed = sorted({name for stack in parse_overrides([f"reg={base}"], groups, True)[0].values for name in stack})
     usual, ranges = _read_space(space_file, composer)
     files = {key: values[0] for key, values in axes.items() if key == "experiment"}

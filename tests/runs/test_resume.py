@@ -8,9 +8,13 @@ import sys
 
 import pytest
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 from regbench.cli.main import main
+from regbench.cli.single import announcement
 from regbench.runs import checkpoint
+from regbench.training.job import prepare
 from tests.runs.crashes import (
     assert_same_run,
     curves_in_tensorboard,
@@ -23,7 +27,7 @@ from tests.runs.crashes import (
     wait_for,
     with_trouble,
 )
-from tests.training.tiny import run_command, write_images
+from tests.training.tiny import config_of, run_command, write_images
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks")
 
@@ -167,6 +171,22 @@ def test_a_saved_class_needs_trust(cut, change, capsys, monkeypatch):
     edit_config(cut, change)
     assert main(["resume", str(cut)]) == 2
     assert "--trust" in capsys.readouterr().err
+
+
+def test_it_never_writes_through_a_link(cut, tmp_path, capsys):
+    (outside := tmp_path / "notes.txt").write_text("mine")
+    (cut / "train.log").unlink()
+    (cut / "train.log").symlink_to(outside)
+    assert main(["resume", str(cut)]) == 2
+    assert "is a link" in capsys.readouterr().err and outside.read_text() == "mine"
+
+
+def test_it_shows_a_short_line_the_sizes_and_its_own_name_in_hparams(tmp_path, capsys):
+    assert len(announcement(prepare(config_of("device=cpu", "threads=16")))) < 90
+    assert main(["train", "model=linear", "steps=1", f"hydra.run.dir={tmp_path / 'own'}"]) == 0
+    assert ["examples", "4,000", "1,000", "2,000"] in map(str.split, capsys.readouterr().out.splitlines())
+    (start,) = EventAccumulator(str(tmp_path / "own")).Reload().PluginTagToContent("hparams").values()
+    assert parse_session_start_info_plugin_data(start).group_name == f"own in {tmp_path.name}"
 
 
 def test_a_saved_interpolation_stays_text(cut):

@@ -70,3 +70,7 @@ def test_it_trains_and_finds_that_a_penalty_helps_a_sparse_regression(capsys, tm
     assert (row["with"]["strengths"], row["seeds"], row["verdict"]) == ({"l1": "lam=0.05"}, 3, "helps")
     assert main(["report", str(folder), "--ablation", "--format=json"]) == 0
     assert capsys.readouterr().out == printed
+    assert main(["report", str(folder), "--ablation"]) == 0
+    table = capsys.readouterr().out
+    assert main(["resume", str(folder)]) == 0
+    assert capsys.readouterr().out.startswith(table)

@@ -10,8 +10,9 @@ import psutil
 import pytest
 
 from regbench.cli.main import main
-from regbench.runs.folder import claim_folder
-from regbench.sweeps import checks
+from regbench.config.request import expand
+from regbench.runs.folder import claim_folder, sweep_label
+from regbench.sweeps import checks, runner, workers
 from tests.runs.crashes import (
     assert_same_run,
     forget_data,
@@ -23,7 +24,7 @@ from tests.runs.crashes import (
     wait_for,
     with_trouble,
 )
-from tests.training.tiny import config_of, run_command, write_images
+from tests.training.tiny import COMPOSER, config_of, run_command, write_images
 
 MLP = ["model=mlp", "model.widths=[16]", "workers=2"]
 forks = pytest.mark.skipif(sys.platform != "linux", reason="forks")
@@ -170,6 +171,69 @@ def test_an_altered_list_of_runs_is_refused(tmp_path, tiny_images, change, words
     (tmp_path / "sweep.json").write_text(json.dumps(saved))
     assert main(["resume", str(tmp_path)]) == 2
     assert words in capsys.readouterr().err
+
+
+def test_a_teacher_that_changed_between_two_runs_is_refused(tmp_path, tiny_images, tiny_teacher, capsys):
+    teacher, folder = shutil.copytree(tiny_teacher, tmp_path / "teacher"), tmp_path / "sweep"
+    assert main(sweep(folder, *tiny_images, *MLP, "+reg=distill", f"reg.distill.teacher={teacher}", "seed=0,1")) == 0
+    shutil.rmtree(folder / "seed=1")
+    shutil.rmtree(teacher)
+    run_command(teacher, *tiny_images, *MLP)
+    assert main(["resume", str(folder)]) == 2
+    assert "reg.distill.teacher has changed" in capsys.readouterr().err
+
+
+def test_a_teacher_in_the_sweeps_folder_moves_with_it(tmp_path, tiny_images, tiny_teacher):
+    teacher = shutil.copytree(tiny_teacher, tmp_path / "first" / "teacher")
+    assert main(sweep(teacher.parent, *tiny_images, *MLP, "+reg=none,distill", f"reg.distill.teacher={teacher}")) == 0
+    moved = shutil.move(teacher.parent, tmp_path / "moved")
+    whole = shutil.move(moved / "distill", tmp_path / "whole")
+    assert main(["resume", str(moved)]) == 0
+    assert_same_run(moved / "distill", whole)
+
+
+@forks
+def test_the_way_on_keeps_what_resume_was_told(tmp_path, capsys):
+    (trouble, _), folder = with_trouble(tmp_path), tmp_path / "sweep"
+    assert main(sweep(folder, *write_images(tmp_path / "data.npz"), *MLP, *trouble, "reg.trouble.kind=raise")) == 1
+    moved = f"dataset.path={shutil.move(tmp_path / 'data.npz', tmp_path / 'moved.npz')}"
+    assert main(["resume", str(folder), moved, "--trust"]) == 1
+    assert f"regbench resume {folder} {moved} --trust" in capsys.readouterr().err
+    (result,) = (result_of(file.parent) for file in folder.glob("*/result.json"))
+    assert [word for word in result["overrides"] if "dataset.path" in word] == [moved]
+
+
+def test_a_run_lost_before_it_started_gets_its_workers_threads(tmp_path, tiny_images, monkeypatch):
+    monkeypatch.setattr("regbench.training.hardware.choose_threads", lambda work: 2)
+    monkeypatch.setattr(workers, "_seat", None)
+    task = runner.Task(expand([*tiny_images, *MLP, "threads=auto"], composer=COMPOSER).runs[0], tmp_path)
+    runner.failure(task, workers.WorkerLost("killed"))
+    workers.take_seat(1)
+    assert runner.finish(task).status == "finished" and result_of(tmp_path)["config"]["threads"] == 1
+
+
+def test_an_error_in_preparing_a_run_does_not_end_the_sweep(tmp_path, tiny_images, monkeypatch):
+    monkeypatch.setattr(runner, "prepare", lambda config: 1 / 0)
+    task = runner.Task(expand(tiny_images, composer=COMPOSER).runs[0], tmp_path)
+    assert runner.failure(task, ZeroDivisionError("again")) == runner.Ending("failed", "ZeroDivisionError: again")
+
+
+def test_a_resumed_experiment_is_trusted_to_its_report(tmp_path, tiny_images, monkeypatch):
+    assert main(sweep(tmp_path, *tiny_images, *MLP, "epochs=1")) == 0
+    (tmp_path / "study.json").write_text("{}")
+    trusted = []
+    monkeypatch.setattr("regbench.cli.study.present", lambda folder, trust: trusted.append(trust))
+    assert main(["resume", str(tmp_path)]) == main(["resume", str(tmp_path), "--trust"]) == 0
+    assert trusted == [False, True]
+
+
+def test_a_sweeps_name_is_its_first_whole_parts(tmp_path, monkeypatch):
+    assert sweep_label("model=mlp,epochs=2,widths=[16,16,16],seed=1") == "model=mlp,epochs=2"
+    assert sweep_label("dropout+label_smoothing+weight_decay,seed=1") == "dropout+label_smoothing+weight_decay"
+    assert sweep_label("baseline") == "sweep"
+    monkeypatch.chdir(tmp_path)
+    assert main(["train", "-m", "dataset=synthetic", "model=linear", "epochs=1", "device=cpu"]) == 0
+    assert len(list(tmp_path.glob("outputs/dataset=synthetic,model=linear_*"))) == 1
 
 
 def test_commands_of_one_second_get_their_own_folders(tmp_path, monkeypatch):

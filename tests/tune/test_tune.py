@@ -1,5 +1,6 @@
 import json
 import shlex
+import shutil
 import signal
 import sys
 import time
@@ -17,7 +18,7 @@ from regbench.tune.proposals import Proposals, usual_setting
 from regbench.tune.space import fit_space
 from regbench.tune.trial import Order, Trial, run_trial
 from regbench.tune.wishes import parse_budget, read_wishes
-from tests.runs.crashes import assert_same_run, killed_at, result_of
+from tests.runs.crashes import assert_same_run, killed_at, result_of, with_trouble
 from tests.training.tiny import COMPOSER, run_command, trained
 
 SMALL = ["model=mlp", "model.widths=[16]", "epochs=4", "batch_size=32", "device=cpu", "workers=2"]
@@ -207,7 +208,53 @@ def test_time_spent_before_an_interruption_counts(tuned, tmp_path):
 
 def test_it_says_so_when_every_trial_diverges(tmp_path, capsys):
     assert main(["tune", *TABLE, "optimizer.lr=1e20", "--trials=2", f"hydra.run.dir={tmp_path}"]) == 1
-    assert "No trial finished" in capsys.readouterr().err
+    messages = capsys.readouterr().err
+    assert "No trial finished" in messages and "regbench resume" not in messages
+
+
+def test_failed_trials_are_tried_again(tmp_path, rows, capsys):
+    trouble, switch = with_trouble(tmp_path)
+    arguments = [*rows, trouble[0], "+reg=dropout", "--base=trouble", "reg.trouble.kind=raise", "--trials=2"]
+    assert main(["tune", *arguments, f"hydra.run.dir={tmp_path / 't'}"]) == 1
+    assert f"regbench resume {tmp_path / 't'} --trust" in capsys.readouterr().err
+    switch.unlink()
+    assert main(["resume", str(tmp_path / "t"), "--trust"]) == 0
+    assert [status for _, status, _ in choices(tmp_path / "t")[0].values()] == ["finished"] * 2
+
+
+def test_stopped_at_its_start_it_resumes_with_moved_data_but_no_other_teacher(tmp_path, capsys, monkeypatch):
+    def interrupt(configs):
+        raise KeyboardInterrupt
+
+    rows, teacher, folder = write_rows(tmp_path / "rows.npz"), tmp_path / "teacher", str(tmp_path / "t")
+    run_command(teacher, *rows)
+    with monkeypatch.context() as patch:
+        patch.setattr("regbench.tune.run.check_runs", interrupt)
+        arguments = ["+reg=distill", f"reg.distill.teacher={teacher}", "--trials=2", f"hydra.run.dir={folder}"]
+        assert main(["tune", *rows, *arguments]) == 130
+    first = shutil.move(teacher, tmp_path / "first")
+    run_command(teacher, *rows, "seed=1")
+    assert main(["resume", folder]) == 2
+    assert "reg.distill.teacher has changed" in capsys.readouterr().err
+    shutil.copytree(first, teacher, dirs_exist_ok=True)
+    moved = shutil.move(tmp_path / "rows.npz", tmp_path / "moved.npz")
+    assert main(["resume", folder, f"dataset.path={moved}"]) == 0
+    printed = capsys.readouterr().out
+    assert f"dataset.path={moved}" in printed and "rows.npz" not in printed
+
+
+@pytest.mark.parametrize("usual", ["planted.Model", 1])
+def test_a_saved_range_or_trial_cannot_name_a_class(tuned, tmp_path, usual, capsys, monkeypatch):
+    (tmp_path / "planted.py").write_text("raise SystemExit('it ran')")
+    monkeypatch.syspath_prepend(tmp_path)
+    saved = json.loads((tuned / "tune.json").read_text())
+    saved["space"]["spans"]["model._target_"] = [0, 1, False, usual]
+    (tmp_path / "tune.json").write_text(json.dumps(saved))
+    trials = (tuned / "trials.jsonl").read_text()
+    planted = '"setting": {"model._target_": "planted.Model", '
+    (tmp_path / "trials.jsonl").write_text(trials.replace('"setting": {', planted) if usual == 1 else trials)
+    assert main(["resume", str(tmp_path)]) == 2
+    assert "damaged" in capsys.readouterr().err
 
 
 def test_durations():
@@ -220,6 +267,7 @@ def test_durations():
         ("--budget=0.001s", "too short"),
         ("--budget=1m epochs=100000 model.widths=[512,512]", "too short"),
         ("--budget=10", "not a length of time"),
+        ("hydra/launcher=submitit_slurm", "tune runs on this machine"),
         ("--trials=1", "--trials 1"),
         ("+reg=flip+crop", "No regularizer fits"),
         ("+reg=flip+dropout", "flip cannot act"),
