@@ -116,6 +116,20 @@ def test_a_header_of_numbers(read):
     assert_same(read(written(header=list("0123456")), target=6, drop=[0]), read(CLEAN))
 
 
+def test_years_may_name_the_columns_or_fill_them(tmp_path):
+    path, names = tmp_path / "t.csv", "site,2019,2020\n"
+    path.write_text(names + "".join(f"{'ab'[n % 2]},{n * 0.3},{n * 0.7}\n" for n in range(30)))
+    assert load("csv", path=path, target=2020).schema.preparation["target"] == "2020"
+    path.write_text("".join(f"{'ab'[n % 2]},{1950 + n * 2},{1990 + n % 7}\n" for n in range(30)))
+    assert len(load("csv", path=path, target="first").train.store) == 30
+
+
+def test_a_decimal_comma_that_first_shows_late_settles_the_other_columns(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("price;size;y\n" + "".join(f"{n % 9 + 1}.250;3{',5' * (n > 250)};{n % 2}\n" for n in range(300)))
+    assert load("csv", path=path, target="y").train.store[-1].tolist() == [3250, 3.5]
+
+
 def test_text_that_first_shows_in_a_late_block(read, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 512)
     monkeypatch.setattr(delimited, "BLOCK_BYTES_PER_COLUMN", 1)

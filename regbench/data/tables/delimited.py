@@ -3,8 +3,8 @@
 import csv
 import io
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 
 import chardet
@@ -17,7 +17,7 @@ from pyarrow import csv as arrow_csv
 from regbench.data.limits import check_values
 from regbench.data.tables.cells import PADDING, Cells, Reading, Table, Text, name_key
 from regbench.data.tables.layout import TOP_ROWS, Layout, filled_rows, find_layout
-from regbench.data.tables.numbers import plain_numbers
+from regbench.data.tables.numbers import decimal_style, plain_numbers
 from regbench.errors import BadInput
 from regbench.progress import silent, working
 
@@ -73,6 +73,10 @@ class _File:
         while not (result := self._columns(layout, start, is_text)):
             pass  # text turned up late in a column of numbers, which is now marked to be read as text
         columns, records = result
+        if self.delimiter == ";" and not layout.decimal:  # a late 1,5 shows that the 1.234 above it was thousands
+            texts = (one.values[:TOP_ROWS].to_pylist() for one in columns if isinstance(one, Text))
+            if decimal_style(chain.from_iterable(texts)) == "comma":
+                return self.read(replace(reading, decimal="comma"))
         if any(isinstance(one, Text) and pc.any(pc.match_substring(one.values, "\n")).as_py() for one in columns):
             self._refuse_open_quote()
         western = self.encoding.lower() == "windows-1252" and reading.encoding == "auto"

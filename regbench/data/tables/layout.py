@@ -17,6 +17,7 @@ from regbench.errors import BadInput
 
 TOP_ROWS = 200
 NUMBER = re.compile("|".join(WRITTEN.values()), re.IGNORECASE)
+YEAR = re.compile(r"(19|20)\d\d")
 
 
 class Layout(NamedTuple):
@@ -65,6 +66,9 @@ def _is_header(row: list[str], below: list[list[str]]) -> bool:
     numbers = [cell for cell in row if NUMBER.fullmatch(cell)]
     if numbers[1:] and numbers == [str(number) for number in range(len(numbers))] and row not in below:
         return len(numbers) > 2 or len(numbers) < len(row)  # as pandas names the columns of an array
+    if numbers[1:] and all(map(YEAR.fullmatch, numbers)) and below:  # years are names, unless years lie below them
+        at = row.index(numbers[0])
+        return not any(YEAR.fullmatch(cell) for later in below for cell in later[at : at + 1])
     again = (cell and cell == other for later in below if later != row for cell, other in zip(row, later, strict=False))
     return not numbers and not any(again)
 
