@@ -27,3 +27,4 @@ hydra:
     dir: auto  # outputs/NAME_TIME
   sweep:
     dir: auto
+    subdir: auto  # what sets the run apart, such as lam=0.001,p=0.25

@@ -27,8 +27,14 @@ def run_experiment(request: Request, keys: StudyKeys, composer: Composer) -> int
     folder = claim_folder(request.folder, request.label)
     if teacher and job:
         err.print("The teacher trains first.")
-        if status := train_and_show(teacher, job, claim_folder(str(folder / TEACHER), TEACHER)):
-            return status
+        try:
+            if status := train_and_show(teacher, job, claim_folder(str(folder / TEACHER), TEACHER)):
+                return status
+        except KeyboardInterrupt:
+            err.print(
+                "That finishes the teacher alone. No student has begun, so for those, start the experiment again."
+            )
+            raise
         runs = [_taught_by(run, str((folder / TEACHER).absolute())) for run in runs]
         checked = check_for(launcher, runs)
     err.print(*checked.notes, sep="\n", end="\n" * bool(checked.notes))

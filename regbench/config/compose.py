@@ -59,14 +59,21 @@ class Composition:
 
     def folder(self, config: Config, overrides: list[str], multirun: bool) -> str | None:
         """`hydra.run.dir` or `hydra.sweep.dir`, which may refer to the values of a run."""
-        for kind in ("sweep", "run") if multirun else ("run", "sweep"):
-            node: Any = OmegaConf.to_container(self.hydra[kind])
-            if (text := str(node["dir"])) != "auto":
-                text = text.replace("${hydra:", "${hydra.")
-                text = text.replace("${hydra.job.override_dirname}", ",".join(sorted(overrides)))
-                key = f"hydra.{kind}.dir"
-                return str(_resolved({**config, key: text}, self.hydra)[key]) if "${" in text else text
-        return None
+        keys = ("sweep.dir", "run.dir") if multirun else ("run.dir", "sweep.dir")
+        return next(filter(None, (self.place(key, config, overrides) for key in keys)), None)
+
+    def place(self, key: str, config: Config, overrides: list[str], number: int = 0) -> str | None:
+        """One of Hydra's keys that name a folder, for the run with this number. None where it is `auto`."""
+        text = self._places[key].replace("${hydra:", "${hydra.").replace("${hydra.job.num}", str(number))
+        text = text.replace("${hydra.job.override_dirname}", ",".join(sorted(overrides)))
+        if "${" in text:
+            return str(_resolved({**config, f"hydra.{key}": text}, self.hydra)[f"hydra.{key}"])
+        return None if text == "auto" else text
+
+    @cached_property
+    def _places(self) -> dict[str, str]:
+        nodes = {kind: OmegaConf.to_container(self.hydra[kind]) for kind in ("run", "sweep")}
+        return {key: str(text) for key, text in flatten(nodes)}
 
 
 class Composer:

@@ -108,8 +108,8 @@ def _swept(key: str, override: Override, choices: Collection[str]) -> list[Any]:
         # In decimals, because Hydra's range(0.1,0.4,0.1) reaches 0.4 by rounding.
         start, stop, step = (Decimal(str(number)) for number in (sweep.start, sweep.stop, sweep.step))
         check_size(count := math.ceil((stop - start) / step))
-        number = int if isinstance(sweep.start + sweep.step, int) else float
-        values = [number(start + index * step) for index in range(count)]
+        number = int if isinstance(sweep.start, int) and isinstance(sweep.step, int) else float
+        values: list[Any] = [number(start + index * step) for index in range(count)]
     else:
         values = list(map(Override._convert_value, override.sweep_iterator())) if override.is_choice_sweep() else []
     if not values:

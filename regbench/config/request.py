@@ -61,7 +61,9 @@ def expand(arguments: Sequence[str], multirun: bool = False, composer: Composer 
             given = {key: value for key, value in (choices | values).items() if not key.startswith("hydra")}
             overrides = [*(format_override(key, value) for key, value in given.items()), *alone, *flags]
             label = describe({key: given[key] for key in swept if key in given} if swept else given, swept or given)
-            runs.append(RunSpec(composition.with_values(values), overrides, label, composition.hydra_yaml))
+            config = composition.with_values(values)
+            subdir = multirun and composition.place("sweep.subdir", config, overrides, len(runs))
+            runs.append(RunSpec(config, overrides, subdir or label, composition.hydra_yaml))
     first = families[0][1]
     folder = first.folder(runs[0].config, runs[0].overrides, multirun)
     name = runs[0].config["name"] if "name" in fixed else None

@@ -64,8 +64,14 @@ class TrainedModel(nn.Module):
 
         if hasattr(examples, "columns"):
             return new_inputs.from_frame(self.schema, examples)
+        if hasattr(examples, "to_frame"):
+            raise BadInput("predict takes a DataFrame, and this is a Series. For one row, write frame.iloc[[0]].")
         listed = [examples] if isinstance(examples, Image) else examples
-        if isinstance(listed, list | tuple) and all(isinstance(example, Image) for example in listed):
+        if (
+            isinstance(listed, list | tuple)
+            and (listed or self.schema.pixels)
+            and all(isinstance(example, Image) for example in listed)
+        ):
             return new_inputs.from_images(self.schema, listed)
         shape = tuple(self.schema.shape)
         if isinstance(examples, np.ndarray | Tensor) and examples.shape[1:] == shape:

@@ -48,8 +48,7 @@ class Group:
     def setup(self, stack: Iterable[str] = ()) -> Identity:
         """Its data and its settings outside `reg`, with those of the regularizers in `stack`."""
         kept = {None, *stack}
-        settings = [item for item in self.settings.items() if item[0] not in PLACES and regularizer_of(item[0]) in kept]
-        return frozenset([("data", self.data), *settings])
+        return frozenset(item for item in _identity(self.attempts[0]) if regularizer_of(item[0]) in kept)
 
     def estimate(self, measure: Callable[[Run], float | None]) -> Estimate | None:
         return over_seeds([value for run in self.runs if (value := measure(run)) is not None])
@@ -85,8 +84,9 @@ def override_key(override: str) -> str:
 
 
 def _identity(run: Run) -> Identity:
-    settings = (item for item in run.settings.items() if item[0] not in NO_SETTING and item[0] not in PLACES)
-    return frozenset([("data", _data(run)), *settings])
+    """Data, a teacher and a policy are known by their content, wherever they lay."""
+    settings = {key: value for key, value in run.settings.items() if key not in NO_SETTING and key not in PLACES}
+    return frozenset({"data": _data(run), **settings, **run.result["environment"].get("file_hashes", {})}.items())
 
 
 def _join_folds(identities: dict[Run, Identity]) -> None:
@@ -94,7 +94,7 @@ def _join_folds(identities: dict[Run, Identity]) -> None:
     by_command = defaultdict(list)
     for run in identities:
         if run.settings.get("dataset.folds"):
-            typed = frozenset(word for word in run.result["overrides"] if override_key(word) not in NO_SETTING)
+            typed = frozenset(word for word in run.result["overrides"] if override_key(word) not in NO_SETTING | PLACES)
             by_command[_data(run), typed].append(run)
     for runs in by_command.values():
         by_fold = {run.fold: identities[run] for run in runs}

@@ -1,5 +1,6 @@
 """Where a run or sweep goes. No two ever share a folder."""
 
+import os
 import re
 import shutil
 from contextlib import suppress
@@ -9,6 +10,9 @@ from pathlib import Path
 
 from regbench.errors import BadInput
 from regbench.files import user_path
+from regbench.runs.result import RESULT
+
+_exists = os.path.exists  # Path.exists raises for a name that is too long
 
 OUTPUTS = Path("outputs")
 LOCK = ".lock"
@@ -43,7 +47,7 @@ def claim_folder(wanted: str | None, label: str) -> Path:
             folder.mkdir(parents=True, exist_ok=True)
             (folder / ".hydra").mkdir()
         except OSError as error:
-            if not (folder / ".hydra").exists():
+            if not _exists(folder / ".hydra"):
                 raise BadInput(f"The folder {folder} cannot be made: {error.strerror}. Set hydra.run.dir=.") from error
         else:
             return folder
@@ -62,10 +66,13 @@ def give_up_folder(folder: Path) -> None:
 
 def check_free(wanted: str) -> None:
     folder = user_path(wanted)
-    if any((folder / name).exists() for name in (".hydra", "result.json", "model.pt")):
-        raise BadInput(
-            f"{folder} already holds a run. Choose another folder, or finish that run with: regbench resume {folder}"
-        )
+    if any(_exists(folder / name) for name in (".hydra", RESULT, "model.pt")):
+        resumable = any(_exists(folder / name) for name in (RESULT, SWEEP, TUNING))
+        advice = f", or finish that run with: regbench resume {folder}" if resumable else "."
+        raise BadInput(f"{folder} already holds a run. Choose another folder{advice}")
+    for parent in folder.absolute().parents:
+        if _exists(parent / RESULT) and _exists(parent / ".hydra"):
+            raise BadInput(f"{folder} is inside the run {parent}. Choose a folder beside it.")
 
 
 def distinct_names(labels: list[str]) -> list[str]:

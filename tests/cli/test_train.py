@@ -138,6 +138,7 @@ def test_refit_trains_on_dev_and_reports_no_dev_figure(tmp_path, tiny_images):
         ("-m +reg=dropout reg.dropout.p=0.5,1.5", "reg.dropout.p=1.5"),
         ("--epochs 3", "has no option --epochs"),
         ("hydra.run.dir=damaged.pt", "cannot be made"),
+        (f"hydra.run.dir={'x' * 300}", "cannot be made"),
     ],
 )
 def test_bad_input_gets_one_message_and_no_folder(line, message, capsys):
@@ -153,6 +154,8 @@ def test_a_folder_that_holds_a_run_is_left_alone(tmp_path, tiny_images, capsys):
     before = {path: path.read_bytes() for path in (tmp_path / "run").rglob("*.*") if path.is_file()}
     assert main(["train", *tiny_images, "seed=1", "hydra.run.dir=run"]) == 2
     assert "already holds a run" in capsys.readouterr().err
+    assert main(["train", *tiny_images, "hydra.run.dir=run/inner"]) == 2
+    assert "is inside the run" in capsys.readouterr().err
     assert before == {path: path.read_bytes() for path in (tmp_path / "run").rglob("*.*") if path.is_file()}
 
 

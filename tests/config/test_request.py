@@ -65,6 +65,10 @@ def test_labels_name_what_differs():
     assert runs[0].label == "mixup.alpha=1,label_smoothing.alpha=0.1"
 
 
+def test_hydras_subdir_names_the_runs_of_a_sweep():
+    assert [run.label for run in sweep("seed=4,5 hydra.sweep.subdir=${hydra.job.num}_${seed}")] == ["0_4", "1_5"]
+
+
 def test_ranges_stop_short_of_their_end():
     assert [run.config["optimizer"]["lr"] for run in sweep("optimizer.lr=range(0.1,0.4,0.1)")] == [0.1, 0.2, 0.3]
     assert [run.config["seed"] for run in sweep("seed=range(3)")] == [0, 1, 2]
