@@ -55,7 +55,7 @@ def expand(arguments: Sequence[str], multirun: bool = False, composer: Composer 
     swept = [axis.key for axis in axes if len(axis.values) > 1]
     fixed = {axis.key: axis.values[0] for axis in axes if len(axis.values) == 1}
     flags = [f"--config-dir={composer.config_dir}"] if composer.config_dir else []
-    runs = []
+    runs: list[RunSpec] = []
     for choices, composition, applied in families:
         for values in _combinations(applied):
             given = {key: value for key, value in (choices | values).items() if not key.startswith("hydra")}

@@ -86,7 +86,7 @@ def override_key(override: str) -> str:
 def _identity(run: Run) -> Identity:
     """Data, a teacher and a policy are known by their content, wherever they lay."""
     settings = {key: value for key, value in run.settings.items() if key not in NO_SETTING and key not in PLACES}
-    return frozenset({"data": _data(run), **settings, **run.result["environment"].get("file_hashes", {})}.items())
+    return frozenset({"data": _data(run), **settings, **run.file_hashes}.items())
 
 
 def _join_folds(identities: dict[Run, Identity]) -> None:

@@ -47,6 +47,7 @@ def plain(text: object) -> str:
 
 def _row(group: Group) -> dict[str, Any]:
     row = {**group.settings, DATA: group.data[:HASH_SHOWN]}
+    row |= {f"{key}_hash": value[:HASH_SHOWN] for key, value in group.attempts[0].file_hashes.items()}
     if row.get(TRAIN_SIZE) == "all" and not row.get("dataset.folds"):  # as a number, it has a place on an axis
         row[TRAIN_SIZE] = group.attempts[0].result["data"]["sizes"].get("train", "all")
     return row

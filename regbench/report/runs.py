@@ -55,6 +55,10 @@ class Run:
     def data_hash(self) -> str:
         return str(self.result["environment"].get("data_hash"))
 
+    @property
+    def file_hashes(self) -> dict[str, str]:
+        return self.result["environment"].get("file_hashes", {})
+
     def gap(self, metric: str) -> float | None:
         """By how much train is better than dev."""
         train, dev = self.scores["train"].get(metric), self.scores["dev"].get(metric)
@@ -109,6 +113,7 @@ def _check_kinds(result: Result, settings: dict[str, Any]) -> None:
         (result["seconds"], int | float),
         (result["selected_epoch"], int | None),
         (result["environment"], dict),
+        *((value, str) for value in result["environment"].get("file_hashes", {}).values()),
         (result["data"]["sizes"], dict),
         *((size, int) for size in result["data"]["sizes"].values()),
         (result["idle"], list),

@@ -10,8 +10,8 @@ def test_teachers_are_told_apart_by_their_content_and_not_their_place(tmp_path, 
         keys = [f"reg.distill.teacher={teacher}", f"seed={seed}"]
         run_command(tmp_path / "runs" / name, *tiny_images, "model=linear", "+reg=distill", *keys)
 
-    student("first", tiny_teacher, 0)
-    student("moved", shutil.copytree(tiny_teacher, tmp_path / "teacher"), 1)
+    student("first", shutil.copytree(tiny_teacher, tmp_path / "teacher"), 0)
+    student("moved", tiny_teacher, 1)
     shutil.rmtree(tmp_path / "teacher")
     run_command(tmp_path / "teacher", *tiny_images, "model=linear")
     student("retrained", tmp_path / "teacher", 1)
