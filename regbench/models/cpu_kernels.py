@@ -17,7 +17,7 @@ Window = tuple[int, int]
 Share = Callable[[Tensor], Tensor]  # averages (examples, 1, channels) over those that share statistics
 
 FEW_TOKENS = 256
-LARGE_MEAN = 100  # squared, in variances
+LARGE_MEAN = 16  # squared, in variances: up to here the sums' rounding costs about as much as the values' own
 
 
 def suits(x: Tensor) -> bool:
@@ -52,14 +52,13 @@ def group_norm(x: Tensor, layer: nn.GroupNorm, window: Window | None) -> Tensor:
         return grouped.mean(2, keepdim=True).expand_as(grouped).reshape(values.shape)
 
     def statistics(x: Tensor) -> tuple[Tensor, Tensor]:
-        values = _by_position(x.detach()).to(torch.float32, copy=True)
-        mean = share(values.sum(1, keepdim=True)) / values.shape[1]
-        square = share(values.pow_(2).sum(1, keepdim=True)) / values.shape[1]
+        values = _by_position(x.detach())
+        mean, square = (share(v.sum(1, keepdim=True).float()) / values.shape[1] for v in (values, values.pow(2)))
         return mean, square.addcmul_(mean, mean, value=-1).clamp_(min=0)
 
     mean, variance = statistics(x)
     if (mean.square() > LARGE_MEAN * variance).any():
-        # E[x²] − E[x]² has cancelled most of its digits. A shift changes nothing in the result, and restores them.
+        # E[x²] − E[x]² has cancelled too many digits. A shift changes nothing in the result, and restores them.
         x = x - mean.mT.unsqueeze(3).to(x.dtype)
         mean, variance = statistics(x)
     return _normalize(x, layer, mean, variance, share, window)

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from jobs import Job
-from run import best_flags
+from run import likely_flags
 from timing import REGBENCH, Timing, heading, row, script, timed
 
 CORES = os.cpu_count() or 1
@@ -45,7 +45,7 @@ def comparisons(work: Path) -> Iterator[tuple[str, Timing, float]]:
 
     timed(script("inputs", work, "fashion_small", ""))
     cnn = {"data": str(work / "fashion_small.peer.npz")}
-    cnn |= best_flags(Job("fashion_small", ""), [cnn], processes=1)
+    cnn |= likely_flags(Job("fashion_small", ""), [cnn], processes=1)[0]
     done = interrupted_run(work / "run")
     yield f"`resume`, {20 - done} epochs left", ours("resume", work / "run"), plain([cnn | {"epochs": 20 - done}])
 

@@ -10,7 +10,7 @@ class Job:
     data: str  # a key of DATA
     ours: str
     theirs: list[dict[str, Any]] = field(default_factory=lambda: [{}])
-    target: float | None = None
+    headline: bool = False
 
 
 # Overrides that choose the data. {work} is the benchmark's scratch folder, where `inputs.py` writes the files.
@@ -24,18 +24,18 @@ DATA = {
 }
 
 HEADLINE = {
-    "mission": Job("fashion_small", "+reg=mixup norm=group", [{"mixup": 0.4, "norm": "group"}], target=2),
+    "mission": Job("fashion_small", "+reg=mixup norm=group", [{"mixup": 0.4, "norm": "group"}], headline=True),
     "augment": Job(
         "fashion_small",
         "+reg=crop+flip+autoaugment+mixup+label_smoothing",
         [{"augment": True, "mixup": 0.4, "smoothing": 0.1}],
-        target=3,
+        headline=True,
     ),
     "mlp": Job(
         "fashion_mnist",
         "model=mlp +reg=dropout+weight_decay reg.dropout.p=0.2 epochs=10",
         [{"model": "mlp", "dropout": 0.2, "weight_decay": 5e-4, "epochs": 10}],
-        target=5,
+        headline=True,
     ),
     "sweep": Job(
         "fashion_small",
@@ -45,7 +45,7 @@ HEADLINE = {
             {"model": "mlp", "epochs": 10, "weight_decay": lam, "dropout": p}
             for lam, p in product((0, 1e-4, 1e-3, 1e-2), (0, 0.1, 0.25, 0.5))
         ],
-        target=6,
+        headline=True,
     ),
 }
 

@@ -17,8 +17,8 @@ from timing import REGBENCH, Timing, heading, median, row, script, timed
 Flags = dict[str, Any]
 
 
-def best_flags(job: Job, runs: list[Flags], processes: int) -> Flags:
-    """The peers' fastest mix of bfloat16, channels_last and a loader worker, by the second epoch of a short trial."""
+def likely_flags(job: Job, runs: list[Flags], processes: int) -> list[Flags]:
+    """The mixes of bfloat16, channels_last and a loader worker, fastest first by the second epoch of a short trial."""
     first = runs[0]
     is_dense = first.get("model") in ("linear", "mlp")
     mixes = [
@@ -27,10 +27,12 @@ def best_flags(job: Job, runs: list[Flags], processes: int) -> Flags:
             (False, True), (False,) if is_dense else (False, True), (0,) if processes > 1 else (0, 1)
         )
     ]
-    batches = 32 if job.target or is_dense else 4 if job.data == "fashion_small" else 1
+    batches = 32 if job.headline or is_dense else 4 if job.data == "fashion_small" else 1
     trials = [first | mix | {"epochs": 2, "limit": batches * first.get("batch_size", 128)} for mix in mixes]
-    seconds = [float(line.split()[1]) for line in timed(script("plain", json.dumps(trials))).lines]
-    return mixes[seconds.index(min(seconds))]
+    # One trial warms the allocator for the next, so a headline workload's each get a process.
+    commands = [[trial] for trial in trials] if job.headline else [trials]
+    lines = [line for command in commands for line in timed(script("plain", json.dumps(command))).lines]
+    return [mixes[at] for at in sorted(range(len(mixes)), key=lambda at: float(lines[at].split()[1]))]
 
 
 def time_ours(overrides: list[str], work: str) -> tuple[Timing, float]:
@@ -57,13 +59,17 @@ def compare(name: str, job: Job, options: argparse.Namespace, work: str) -> None
 
     processes = min(len(job.theirs), os.cpu_count() or 1)  # a sweep gets one single-threaded process a core
     runs = [run | {"data": str(peer_data), "threads": int(processes > 1)} for run in job.theirs]
-    flags = best_flags(job, runs, processes)
-    peers = ["plain", *(["with_lightning"] if job.target and find_spec("lightning") else [])]
-    results: dict[str, list[tuple[Timing, float]]] = {tool: [] for tool in ("regbench", *peers)}
+    # Short trials are noisy, so the plain script does the whole job with each of the two likeliest mixes.
+    likely = likely_flags(job, runs, processes)[:2]
+    tried = [time_peer("plain", [run | mix for run in runs], processes) for mix in likely]
+    flags = likely[tried.index(min(tried))]
+    peers = ["plain", *(["with_lightning"] if job.headline and find_spec("lightning") else [])]
+    results: dict[str, list[tuple[Timing, float]]] = {"regbench": [], "plain": [min(tried)], "with_lightning": []}
     for seed in range(options.repeats):  # in turns, so that a slow spell of the machine falls on all alike
         results["regbench"].append(time_ours([*data, *job.ours.format(work=work).split(), f"seed={seed}"], work))
-        for peer in peers:
+        for peer in (peer for peer in peers if len(results[peer]) == seed):
             results[peer].append(time_peer(peer, [run | flags | {"seed": seed} for run in runs], processes))
+    results = {tool: repeats for tool, repeats in results.items() if repeats}
 
     timings = {tool: median([timing for timing, _ in repeats]) for tool, repeats in results.items()}
     accuracies = {tool: mean(accuracy for _, accuracy in repeats) for tool, repeats in results.items()}
