@@ -9,6 +9,7 @@ import sys
 from importlib import import_module
 from typing import NoReturn
 
+from regbench import IMPORT_THRESHOLDS
 from regbench.errors import BadInput, suggest
 
 COMMANDS = {
@@ -64,9 +65,7 @@ def main(arguments: list[str]) -> int:
 
 
 def run() -> NoReturn:
-    # Importing torch makes a few hundred thousand objects that live for good. Collecting among them as they are
-    # made, and freeing them one by one at exit, would add half a second to every command.
-    gc.set_threshold(200_000, 20, 100)
+    gc.set_threshold(*IMPORT_THRESHOLDS)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no λ
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -77,4 +76,4 @@ def run() -> NoReturn:
         os._exit(0)
     atexit._run_exitfuncs()
     sys.stderr.flush()
-    os._exit(status)
+    os._exit(status)  # freeing torch's objects one by one would take a third of a second

@@ -17,7 +17,7 @@ Window = tuple[int, int]
 Share = Callable[[Tensor], Tensor]  # averages (examples, 1, channels) over those that share statistics
 
 FEW_TOKENS = 256
-LARGE_MEAN = 16  # squared, in variances: up to here the sums' rounding costs about as much as the values' own
+LARGE_MEAN = 5  # squared, in variances: up to here, bfloat16 sums leave the variance good to about 1%
 
 
 def suits(x: Tensor) -> bool:

@@ -27,8 +27,8 @@ def likely_flags(job: Job, runs: list[Flags], processes: int) -> list[Flags]:
             (False, True), (False,) if is_dense else (False, True), (0,) if processes > 1 else (0, 1)
         )
     ]
-    batches = 32 if job.headline or is_dense else 4 if job.data == "fashion_small" else 1
-    trials = [first | mix | {"epochs": 2, "limit": batches * first.get("batch_size", 128)} for mix in mixes]
+    examples = 4096 if job.headline or is_dense else 256 if job.data == "fashion_small" else 32
+    trials = [first | mix | {"epochs": 2, "limit": examples} for mix in mixes]
     # One trial warms the allocator for the next, so a headline workload's each get a process.
     commands = [[trial] for trial in trials] if job.headline else [trials]
     lines = [line for command in commands for line in timed(script("plain", json.dumps(command))).lines]

@@ -62,7 +62,13 @@ def test_layers_equal_torchs(norm, theirs, size, window, negative_scale, channel
 @pytest.mark.parametrize("window", [None, (2, 2)])
 @pytest.mark.parametrize(
     ("dtype", "mean", "tolerance"),
-    [(torch.float32, 1000, 1e-3), (torch.bfloat16, 1, 0.02), (torch.bfloat16, 3.7, 0.03), (torch.bfloat16, 20, 0.06)],
+    [
+        (torch.float32, 1000, 1e-3),
+        (torch.bfloat16, 1, 0.02),
+        (torch.bfloat16, 2, 0.03),
+        (torch.bfloat16, 3.7, 0.02),
+        (torch.bfloat16, 20, 0.06),
+    ],
 )
 def test_a_large_mean_and_half_precision_cost_few_digits(norm, theirs, window, dtype, mean, tolerance):
     torch.manual_seed(0)
