@@ -41,7 +41,10 @@ class ViT(Architecture):
             return OnTokens(norm.layer(self.width, (patches.count, 1)))
 
         blocks = [Block(number + 1, self.width, self.heads, norm_layer) for number in range(self.depth)]
-        head = [norm_layer(), MeanOverTokens(), nn.Linear(self.width, schema.outputs)]
+        last = norm_layer()
+        if any(getattr(layer, "num_groups", 0) == self.width for layer in last.modules()):
+            last = nn.Identity()  # instance norm would make the mean over the tokens the same for every image
+        head = [last, MeanOverTokens(), nn.Linear(self.width, schema.outputs)]
         return nn.Sequential(patches, HiddenUnits(), *blocks, *head)
 
     def _patch(self, schema: Schema) -> int:

@@ -32,7 +32,9 @@ def test_every_model_trains_with_every_norm_and_loads_as_it_was_scored(tmp_path,
     curves = json.loads((tmp_path / "run/curves.json").read_text())
     assert curves["objective/train"][-1] < curves["objective/train"][0] + 0.01
     test = state_of(*overrides).splits["test"]
-    loss = nn.functional.cross_entropy(regbench.load(tmp_path / "run")(test.stored() / 255), test.targets)
+    logits = regbench.load(tmp_path / "run")(test.stored() / 255)
+    assert logits.std(0).max() > 1e-5  # they depend on the image
+    loss = nn.functional.cross_entropy(logits, test.targets)
     assert loss.item() == pytest.approx(result["metrics"]["test"]["loss"], rel=1e-4, abs=1e-6)
 
 
