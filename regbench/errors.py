@@ -10,6 +10,11 @@ class BadInput(ValueError):
     """Its message names the key, the value and what would work. The command exits with status 2."""
 
 
+def check_format(file: object, found: int, known: int) -> None:
+    if found > known:
+        raise BadInput(f"{file} has format {found}, and this regbench reads up to {known}. Upgrade it.")
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the choice nearest to a misspelt word, or else lists the choices."""
     by_lower_case = {choice.lower(): choice for choice in choices}

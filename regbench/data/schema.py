@@ -25,3 +25,7 @@ class Schema:
     @property
     def outputs(self) -> int:
         return len(self.classes or self.target_mean)
+
+    @property
+    def only_categories(self) -> bool:
+        return len(self.categorical) == len(self.mean)

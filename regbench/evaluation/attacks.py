@@ -14,6 +14,8 @@ from regbench.randomness import Stream
 
 AttackNorm = Literal["linf", "l2"]
 
+TRAVEL = 2.5  # in eps: all of PGD's steps together may cross the ball and a little more
+
 
 def default_eps(schema: Schema, norm: AttackNorm) -> float:
     if norm == "l2":

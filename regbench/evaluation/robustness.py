@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from regbench.data.dataset import Split, as_raw
-from regbench.evaluation.attacks import AttackNorm, Ball, held_still
+from regbench.evaluation.attacks import TRAVEL, AttackNorm, Ball, held_still
 from regbench.evaluation.losses import dense_targets
 from regbench.evaluation.metrics import balanced_accuracy
 from regbench.evaluation.scoring import Scorer, examples_per_pass
@@ -16,7 +16,6 @@ from regbench.progress import Display, working
 from regbench.randomness import Stream
 
 PGD_STEPS = 20
-TRAVEL = 2.5  # all of PGD's steps together may cross the ball and a little more
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from regbench.data.schema import Schema
-from regbench.errors import BadInput
+from regbench.errors import BadInput, check_format
 from regbench.files import replacing, user_path
 from regbench.models.adapted import refusing
 from regbench.models.custom import choose_architecture, config_node
@@ -72,10 +72,7 @@ def load(path: str | PathLike[str], trust: bool = False) -> TrainedModel:
     file = model_file(path)
     try:
         content = torch.load(file, map_location="cpu", weights_only=True)
-        if content["format"] > FORMAT:
-            raise BadInput(
-                f"{file} has format {content['format']}, and this regbench reads up to {FORMAT}. Upgrade it."
-            )
+        check_format(file, content["format"], FORMAT)
         schema = Schema(**content["schema"])
         architecture, norm = (_part(group, content[group], file, trust) for group in ("model", "norm"))
         with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to use up

@@ -6,7 +6,7 @@ from typing import Annotated
 import torch
 from torch import Tensor, nn
 
-from regbench.evaluation.attacks import AttackNorm, Ball, default_eps, held_still, pgd
+from regbench.evaluation.attacks import TRAVEL, AttackNorm, Ball, default_eps, held_still, pgd
 from regbench.evaluation.losses import losses_for
 from regbench.evaluation.metrics import summarize
 from regbench.evaluation.scoring import Scorer, fixed_sample
@@ -18,7 +18,6 @@ Steps = Annotated[int, Range(1, 1000)]
 
 ROBUST_SAMPLE = 1000  # dev examples attacked after each epoch
 ROBUST_STEPS = 10
-TRAVEL = 2.5  # all the steps together may cross the ball and a little more
 
 
 @dataclass

@@ -171,6 +171,5 @@ class Regularizer:
             raise self.refuse("it needs classes, and this task is a regression")
 
     def require_numbers(self, plan: Plan) -> None:
-        schema = plan.data.schema
-        if len(schema.categorical) == len(schema.mean):
+        if plan.data.schema.only_categories:
             raise self.refuse("it leaves categories alone, and this table has nothing else. Try dropout or mixup")

@@ -13,7 +13,7 @@ from regbench.config.trust import foreign_code
 from regbench.data.dataset import Dataset, Split
 from regbench.data.new_inputs import read_new
 from regbench.data.schema import Schema
-from regbench.errors import BadInput
+from regbench.errors import BadInput, check_format
 from regbench.evaluation.classes import class_figures, fit_temperature
 from regbench.evaluation.corruptions import under_corruptions
 from regbench.evaluation.metrics import summarize
@@ -68,7 +68,7 @@ def other_data(path: str, schema: Schema) -> tuple[Split, Sequence[str]]:
 def check_fit(schema: Schema, attacks: Sequence[Attack], corruptions: bool) -> None:
     if corruptions and not schema.pixels:
         raise BadInput("--corruptions needs images of pixels, and this model takes other inputs. Try --attack pgd.")
-    if attacks and len(schema.categorical) == len(schema.mean):
+    if attacks and schema.only_categories:
         raise BadInput("--attack leaves categories alone, and this model's table has nothing else.")
     for attack in attacks:
         if schema.pixels and attack.norm == "linf" and attack.eps >= 1:
@@ -109,8 +109,7 @@ def store(folder: Path, found: Findings, data_path: str | None = None) -> None:
     path = folder / EVALUATION
     try:
         saved = json.loads(path.read_bytes())
-        if saved["format"] > FORMAT:
-            raise BadInput(f"{path} has format {saved['format']}, and this regbench reads up to {FORMAT}. Upgrade it.")
+        check_format(path, saved["format"], FORMAT)
         attacks = {_identity(attack): attack for attack in saved.get("attacks", [])}
         others = dict(saved.get("other_data", {}))
     except BadInput:

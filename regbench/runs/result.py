@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-from regbench.errors import BadInput
+from regbench.errors import BadInput, check_format
 
 FORMAT = 1
 
@@ -51,13 +51,13 @@ def read_result(folder: Path) -> Result:
     path = folder / RESULT
     try:
         result = json.loads(path.read_bytes())
-        newer = result["format"] > FORMAT
+        check_format(path, result["format"], FORMAT)
+    except BadInput:
+        raise
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}. Give the folder of a run.") from error
     except (ValueError, KeyError, TypeError) as error:
         raise BadInput(f"{path} is damaged: it is not the JSON that a run writes.") from error
-    if newer:
-        raise BadInput(f"{path} has format {result['format']}, and this regbench reads up to {FORMAT}. Upgrade it.")
     if missing := Result.__required_keys__ - result.keys():
         raise BadInput(f"{path} is damaged: it has no {', '.join(sorted(missing))}.")
     return result

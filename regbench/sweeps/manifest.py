@@ -7,7 +7,7 @@ from pathlib import Path
 
 from regbench.config.launchers import KINDS, Launcher
 from regbench.config.request import RunSpec
-from regbench.errors import BadInput
+from regbench.errors import BadInput, check_format
 from regbench.files import replacing
 from regbench.runs.folder import SWEEP, distinct_names
 from regbench.sweeps.runner import Task
@@ -52,8 +52,7 @@ class Manifest:
 def read_manifest(folder: Path) -> Manifest:
     try:
         saved = json.loads((folder / SWEEP).read_bytes())
-        if saved["format"] > FORMAT:
-            raise BadInput(f"{folder / SWEEP} has format {saved['format']}, and this regbench reads up to {FORMAT}.")
+        check_format(folder / SWEEP, saved["format"], FORMAT)
         manifest = Manifest(folder, dict(saved["launcher"]), max(int(saved["threads"]), 1), bool(saved.get("ablation")))
         if manifest.launcher["kind"] not in KINDS.values():
             raise ValueError(manifest.launcher)

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from regbench.config.request import RunSpec
-from regbench.errors import BadInput
+from regbench.errors import BadInput, check_format
 from regbench.files import write_json
 from regbench.runs.folder import TRIALS, TUNING
 from regbench.tune.space import Setting, Space, Span
@@ -79,8 +79,7 @@ def read_journal(folder: Path) -> Journal:
     """Without its trials."""
     try:
         saved = json.loads((folder / TUNING).read_bytes())
-        if (newer := saved.pop("format")) > FORMAT:
-            raise BadInput(f"{folder / TUNING} has format {newer}, and this regbench reads up to {FORMAT}.")
+        check_format(folder / TUNING, saved.pop("format"), FORMAT)
         space = saved.pop("space")
         space |= {"spec": RunSpec(**space["spec"]), "spans": {key: Span(*span) for key, span in space["spans"].items()}}
         journal = Journal(folder, Space(**space), started=time.monotonic() - saved.pop("seconds"), **saved)
