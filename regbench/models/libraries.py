@@ -52,6 +52,10 @@ class LibraryModel(Architecture):
     def fine_tunes(self) -> bool:
         return self.pretrained and not self.freeze
 
+    @property
+    def pretrained_side(self) -> int | None:
+        return self.published().side if self.pretrained else None
+
     def for_data(self, schema: Schema) -> "LibraryModel":
         return replace(self, size=self._side(schema))
 

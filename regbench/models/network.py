@@ -21,6 +21,11 @@ class Architecture(ABC):
         """Whether training moves pretrained weights."""
         return False
 
+    @property
+    def pretrained_side(self) -> int | None:
+        """The side of the images that its pretrained weights were made for. None if it has no such weights."""
+        return None
+
     def for_data(self, schema: Schema) -> "Architecture":
         """Itself, with any `auto` replaced by what suits the data."""
         return self

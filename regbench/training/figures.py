@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from regbench.evaluation.metrics import Examples, summarize
-from regbench.optim.optimizers import parameters_by_role
+from regbench.models.roles import parameters_by_role
 
 Figures = dict[str, float]
 
