@@ -67,6 +67,7 @@ class Regularizer:
     """Subclass it as a `@dataclass` whose fields are its config keys. The stages stand in the order that they run."""
 
     name: str  # its key under `reg`, set when it is built
+    acting: bool = True  # false outside its window. What it attaches to the model must then pass its input on.
     order: ClassVar[int] = 50  # within a stage, lower goes first; ties go by name
     exclusive: ClassVar[str | None] = None  # a kind, such as "attack", of which a stack may hold only one
     keeps_inputs: ClassVar[bool] = False  # its `batch` stage changes only the targets
