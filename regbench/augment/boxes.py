@@ -66,9 +66,11 @@ def enlarge(images: Tensor, boxes: Boxes) -> Tensor:
 
 
 def paint(images: Tensor, boxes: Boxes, fill: Tensor) -> Tensor:
-    """Overwrites each box with the bytes `fill`, which broadcast to the images' shape."""
+    """Overwrites each box with `fill`, which has the images' type and broadcasts to their shape."""
     starts, ends = boxes.corners[..., None], (boxes.corners + boxes.sizes)[..., None]
     lines = np.arange(max(images.shape[-2:]))
     covered = beside(images, (starts <= lines) & (lines < ends), torch.uint8)
     inside = covered[:, :1, : images.shape[-2], None] * covered[:, 1:, None, : images.shape[-1]]
+    if images.is_floating_point():
+        return torch.where(inside.bool(), fill, images)
     return images.add_((fill - images).mul_(inside))  # bytes wrap around; `torch.where` is ten times as slow

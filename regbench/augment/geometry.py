@@ -34,10 +34,15 @@ def rotate(images: Tensor, degrees: np.ndarray, interpolation: Interpolation) ->
 
 
 def sample(images: Tensor, across: np.ndarray, down: np.ndarray, interpolation: Interpolation) -> Tensor:
-    """Reads pixel (i, j) of image n from (x, y) = down[n, :, i] + across[n, :, j], in pixels from the centre."""
+    """Reads pixel (i, j) of image n from (x, y) = down[n, :, i] + across[n, :, j], in pixels from the centre.
+
+    Outside the image, bytes are black. Floats, for which 0 may be far from any value, repeat the edge.
+    """
     half = np.array([[images.shape[-1]], [images.shape[-2]]]) / 2
     rows, columns = beside(images, down / half, torch.float32), beside(images, across / half, torch.float32)
     grid = (rows[..., None] + columns[:, :, None]).permute(0, 2, 3, 1)  # ten times as fast as `affine_grid`
+    if images.is_floating_point():
+        return functional.grid_sample(images, grid, interpolation, padding_mode="border", align_corners=False)
     return truncated(functional.grid_sample(images.float(), grid, interpolation, align_corners=False).round_())
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from regbench.transfer import send
@@ -22,6 +23,12 @@ def beside(images: Tensor, values: np.ndarray, dtype: torch.dtype | None = None)
 def for_each(images: Tensor, values: np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
     """One value an image, shaped to broadcast over its pixels."""
     return beside(images, values, dtype).view(-1, 1, 1, 1)
+
+
+def flat_colour(images: Tensor, channels: ArrayLike) -> Tensor:
+    """A raw value for each channel, in the images' type and shaped to broadcast over them."""
+    values = np.asarray(channels)
+    return beside(images, values if images.is_floating_point() else np.round(values * 255), images.dtype).view(-1, 1, 1)
 
 
 def select(images: Tensor, positions: np.ndarray) -> Tensor:

@@ -71,6 +71,7 @@ class Regularizer:
     order: ClassVar[int] = 50  # within a stage, lower goes first; ties go by name
     exclusive: ClassVar[str | None] = None  # a kind, such as "attack", of which a stack may hold only one
     keeps_inputs: ClassVar[bool] = False  # its `batch` stage changes only the targets
+    any_depth: ClassVar[bool] = False  # its `images` and `views` stages take floats of any range, as well as bytes
 
     def adapt(self, plan: Plan) -> None:
         """Refuses a run that it cannot act on, and replaces its `auto` keys with values, which are recorded."""
@@ -87,11 +88,11 @@ class Regularizer:
         return rates
 
     def images(self, images: Tensor, rng: Stream) -> Tensor:
-        """Augments many batches at once: bytes, (n, channels, height, width). It may change them in place."""
+        """Augments many batches at once, perhaps in place: (n, channels, height, width), bytes unless `any_depth`."""
         return images
 
     def views(self, images: Tensor, rng: Stream) -> dict[str, Tensor]:
-        """Further versions of the augmented bytes, which reach `loss` as `batch.views`."""
+        """Further versions of the augmented images, which reach `loss` as `batch.views`."""
         return {}
 
     def batch(self, batch: Batch, rng: Stream) -> Batch:
@@ -163,8 +164,8 @@ class Regularizer:
             raise self.refuse("it changes images, and this data set has rows. Try noise, mixup or dropout")
         if pixels and not schema.pixels:
             raise self.refuse(
-                "it changes pixels, and these images are neither bytes nor floats from 0 to 1. "
-                "Give them before any standardizing, which regbench does itself"
+                "it works on bytes, which would not hold these images' values. Scale them to fill the range "
+                "from 0 to 1, with no standardizing, or use flip, crop, resized_crop, cutout or random_erasing"
             )
 
     def require_classes(self, plan: Plan) -> None:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from regbench.augment.boxes import draw_boxes, enlarge, windows
-from regbench.augment.groups import by_group
+from regbench.augment.groups import by_group, flat_colour
 from regbench.errors import BadInput
 from regbench.randomness import Stream
 from regbench.regularizers.base import Plan, Regularizer
@@ -31,9 +31,10 @@ class ResizedCrop(Regularizer):
     scale: list[Area] | Auto
     ratio: list[Positive]
     order = 10
+    any_depth = True
 
     def adapt(self, plan: Plan) -> None:
-        self.require_images(plan)
+        self.require_images(plan, pixels=False)
         if self.scale == "auto":  # a twelfth of a small image shows too little of it
             self.scale = [0.08 if min(plan.data.schema.shape[1:]) >= LARGE_SIDE else 0.5, 1.0]
         require_ranges(self.name, scale=self.scale, ratio=self.ratio)
@@ -52,14 +53,17 @@ class ResizedCrop(Regularizer):
 
 @dataclass
 class Crop(Regularizer):
-    """Pad with black, and cut out a window of the first size at random."""
+    """Pad, and cut out a window of the first size at random. Images that have no black are padded with their mean."""
 
     padding: Natural | Auto
     order = 11
+    any_depth = True
 
     def adapt(self, plan: Plan) -> None:
-        self.require_images(plan)
-        side = min(plan.data.schema.shape[1:])
+        self.require_images(plan, pixels=False)
+        schema = plan.data.schema
+        self._fill = None if schema.pixels else schema.mean
+        side = min(schema.shape[1:])
         if self.padding == "auto":
             self.padding = side // 8 if side >= 32 else 2
         if self.padding >= side:
@@ -75,7 +79,11 @@ class Crop(Regularizer):
     def images(self, images: Tensor, rng: Stream) -> Tensor:
         padding = int(self.padding)
         corners = rng.host.integers(2 * padding + 1, size=(len(images), 2))
-        return windows(functional.pad(images, [padding] * 4), np.arange(len(images)), corners, images.shape[-2:])
+        padded = functional.pad(images, [padding] * 4)
+        if self._fill is not None:
+            padded[:] = flat_colour(images, self._fill)
+            padded[..., padding:-padding, padding:-padding] = images
+        return windows(padded, np.arange(len(images)), corners, images.shape[-2:])
 
 
 @dataclass
@@ -84,13 +92,15 @@ class Flip(Regularizer):
 
     p: Share
     order = 12
+    any_depth = True
 
     def adapt(self, plan: Plan) -> None:
-        self.require_images(plan)
+        self.require_images(plan, pixels=False)
 
     @property
     def idle(self) -> bool:
         return self.p == 0
 
     def images(self, images: Tensor, rng: Stream) -> Tensor:
-        return by_group(images, rng.host.random(len(images)) < self.p, lambda _, chosen, __: chosen.flip(-1))
+        mirrored = rng.host.random(len(images)) < self.p
+        return by_group(images, mirrored, lambda group, members, positions: members.flip(-1))

@@ -1,5 +1,6 @@
 """Regularizers that hide a part of each image."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,15 +9,24 @@ import torch
 from torch import Tensor
 
 from regbench.augment.boxes import Boxes, draw_boxes, paint
-from regbench.augment.groups import beside
+from regbench.augment.groups import flat_colour
+from regbench.data.dataset import Dataset
+from regbench.data.images.depth import sample
 from regbench.randomness import Stream
 from regbench.regularizers.base import Plan, Regularizer
 from regbench.regularizers.cropping import Area, require_ranges
 from regbench.settings import Positive, Share
 
+DEVIATIONS_TO_WHITE = 3
 
-def flat_colour(images: Tensor, channels: tuple[float, ...]) -> Tensor:
-    return beside(images, np.round(np.array(channels) * 255), torch.uint8).view(-1, 1, 1)
+
+def black_and_white(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """For each channel. Images that are not pixels get their extremes, or three deviations from the mean if nearer."""
+    mean, reach = np.array(data.schema.mean), DEVIATIONS_TO_WHITE * np.array(data.schema.std)
+    if data.schema.pixels:
+        return np.zeros_like(mean), np.ones_like(mean)
+    images = data.train.store.numpy()[sample(data.train.rows.numpy())]
+    return np.maximum(images.min((0, 2, 3)), mean - reach), np.minimum(images.max((0, 2, 3)), mean + reach)
 
 
 @dataclass
@@ -25,9 +35,10 @@ class Cutout(Regularizer):
 
     size: Share
     order = 40
+    any_depth = True
 
     def adapt(self, plan: Plan) -> None:
-        self.require_images(plan)
+        self.require_images(plan, pixels=False)
         self._mean = plan.data.schema.mean
 
     @property
@@ -49,11 +60,13 @@ class RandomErasing(Regularizer):
     ratio: list[Positive]
     value: Share | Literal["mean", "random"]
     order = 41
+    any_depth = True
 
     def adapt(self, plan: Plan) -> None:
-        self.require_images(plan)
+        self.require_images(plan, pixels=False)
         require_ranges(self.name, scale=self.scale, ratio=self.ratio)
-        self._colour = plan.data.schema.mean if isinstance(self.value, str) else (self.value,)
+        self._mean = plan.data.schema.mean
+        self._black, self._white = black_and_white(plan.data)
 
     @property
     def idle(self) -> bool:
@@ -62,7 +75,14 @@ class RandomErasing(Regularizer):
     def images(self, images: Tensor, rng: Stream) -> Tensor:
         boxes = draw_boxes(rng.host, images, self.scale, self.ratio, margin=1, otherwise=(0, 0))
         boxes.sizes[rng.host.random(len(images)) >= self.p] = 0
+        return paint(images, boxes, self._fill(images, rng))
+
+    def _fill(self, images: Tensor, rng: Stream) -> Tensor:
+        if self.value == "mean":
+            return flat_colour(images, self._mean)
         if self.value != "random":
-            return paint(images, boxes, flat_colour(images, self._colour))
-        noise = rng.int16(-(-images.numel() // 2)).view(torch.uint8)
-        return paint(images, boxes, noise[: images.numel()].view(images.shape))
+            return flat_colour(images, self._black + self.value * (self._white - self._black))
+        if images.is_floating_point():
+            return flat_colour(images, self._black).lerp(flat_colour(images, self._white), rng.uniform(images))
+        random_bytes = rng.int16(math.ceil(images.numel() / 2)).view(torch.uint8)
+        return random_bytes[: images.numel()].view(images.shape)

@@ -7,6 +7,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from regbench.data.dataset import as_bytes
+from regbench.data.images.depth import holds_bytes
 from regbench.errors import BadInput
 from regbench.evaluation.scoring import Scorer
 from regbench.optim.optimizers import Optimizer
@@ -38,6 +40,16 @@ def check_compatible(regularizers: Iterable[Regularizer]) -> None:
             )
 
 
+def check_depth(plan: Plan) -> None:
+    """Refuses a regularizer that works on bytes where they would destroy the data, whether or not it checks."""
+    for regularizer in filter(_needs_bytes, plan.stack):
+        regularizer.require_images(plan)
+
+
+def _needs_bytes(regularizer: Regularizer) -> bool:
+    return not regularizer.any_depth and (regularizer.overrides("images") or regularizer.overrides("views"))
+
+
 class Stack:
     def __init__(self, model: nn.Module, optimizer: Optimizer, plan: Plan, streams: Streams) -> None:
         self.members, self.model, self.optimizer, self.streams = plan.stack, model, optimizer, streams
@@ -47,6 +59,10 @@ class Stack:
             stage: [(member, self._stream(member)) for member in self.members if member.overrides(stage)]
             for stage in STEP_STAGES
         }
+        train = plan.data.train
+        self._in_bytes = any(map(_needs_bytes, self.members)) or (
+            self.takes_images and plan.data.schema.pixels and holds_bytes(train.store.numpy(), train.rows.numpy())
+        )
 
     @property
     def takes_images(self) -> bool:
@@ -58,6 +74,8 @@ class Stack:
         return rates
 
     def images(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        if self._in_bytes:
+            images = as_bytes(images)
         for member, rng in self._at["images"]:
             images = member.images(images, rng)
         return images, {name: x for member, rng in self._at["views"] for name, x in member.views(images, rng).items()}

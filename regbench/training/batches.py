@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import torch
 
-from regbench.data.dataset import Dataset, Split, as_bytes, as_raw
+from regbench.data.dataset import Dataset, Split, as_raw
 from regbench.data.schema import Schema
 from regbench.evaluation.losses import dense_targets
 from regbench.randomness import Stream
@@ -37,7 +37,7 @@ def batches(split: Split, schema: Schema, batch_size: int, stack: Stack, rng: St
         inputs, targets, indices = (
             send(values, rng.device) for values in (split.stored(positions), split.targets[positions], positions)
         )
-        inputs, views = stack.images(as_bytes(inputs)) if stack.takes_images else (inputs, {})
+        inputs, views = stack.images(inputs)
         columns = (inputs, dense_targets(targets, schema), indices, *views.values())
         for x, y, index, *others in zip(*(column.split(chunk) for column in columns), strict=True):
             yield Batch(as_raw(x), y, index, dict(zip(views, map(as_raw, others), strict=True)))

@@ -22,7 +22,7 @@ from regbench.optim.optimizers import Optimizer
 from regbench.optim.schedules import Schedule
 from regbench.randomness import derive_seed
 from regbench.regularizers.base import Plan
-from regbench.regularizers.stack import build_regularizers, check_compatible
+from regbench.regularizers.stack import build_regularizers, check_compatible, check_depth
 from regbench.settings import Auto, Count, Natural, Range, as_config, build, instantiate
 from regbench.training import defaults, hardware
 from regbench.training.batches import batch_sizes
@@ -108,6 +108,7 @@ def prepare(config: Mapping[str, Any]) -> Job:
         regularizer.adapt(plan)
     plan = replace(plan, stack=tuple(regularizer for regularizer in regularizers if not regularizer.idle))
     check_compatible(plan.stack)
+    check_depth(plan)
 
     parts = {"model": architecture, "norm": norm, "optimizer": optimizer, "schedule": schedule}
     resolved = {**config, **asdict(options)}

@@ -18,6 +18,7 @@ from regbench.progress import silent, working
 
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")  # not EPS, which Pillow hands to an interpreter
 GREY_MODES = ("1", "L", "LA", "La", "I", "I;16", "I;16L", "I;16B", "I;16N", "F")
+ORIENTATION, TURNED = 0x0112, (5, 6, 7, 8)  # EXIF's tag, and its values that swap height and width
 MOST_THREADS, BATCH = 8, 32
 Shape = tuple[int, ...]  # channels, height, width
 
@@ -39,6 +40,13 @@ def opened(file: str) -> Iterator[Image.Image]:
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         cause = "it is not an image" if isinstance(error, UnidentifiedImageError) else error
         raise BadInput(f"The image {file} is damaged or unreadable: {cause}. Replace or remove it.") from error
+
+
+def upright_size(file: str, largest: int) -> tuple[int, int]:
+    """Height and width. Above `largest` they may be swapped, since finding a PNG's EXIF tag means decoding it."""
+    with opened(file) as image:
+        turned = max(image.size) <= largest and image.getexif().get(ORIENTATION) in TURNED
+        return image.size if turned else image.size[::-1]
 
 
 def decode(file: str, shape: Shape, resize: str) -> np.ndarray:

@@ -13,6 +13,7 @@ from xxhash import xxh3_64_hexdigest
 from regbench.data.examples import Examples, Inputs, given_splits
 from regbench.data.images.decoding import GREY_MODES, Shape, decode_into, opened
 from regbench.data.images.listing import Tree, labelled, left_out, no_images, scan, split_folders
+from regbench.data.images.size import SMALLEST_SIDE, common_size
 from regbench.data.limits import LARGEST_SIDE
 from regbench.data.paths import existing
 from regbench.data.source import Source
@@ -21,14 +22,12 @@ from regbench.errors import BadInput
 from regbench.settings import Auto, Range
 
 CACHE_FORMAT = 1
-LARGEST_KEPT, USUAL_SIDE, SIZES_SAMPLED = 96, 64, 200  # for size=auto
-ORIENTATION, TURNED = 0x0112, (5, 6, 7, 8)  # EXIF's tag, and its values that swap height and width
 
 
 @dataclass(frozen=True, kw_only=True)
 class Folder(Source):
     path: str
-    size: Auto | list[Annotated[int, Range(4, LARGEST_SIDE)]]
+    size: Auto | list[Annotated[int, Range(SMALLEST_SIDE, LARGEST_SIDE)]]
     channels: Literal["auto", 1, 3]
     resize: Literal["crop", "stretch"]
 
@@ -86,13 +85,7 @@ class Folder(Source):
     def _shape(self, files: list[str]) -> Shape:
         with warnings.catch_warnings(action="ignore"):
             channels = (1 if all(map(_is_grey, files)) else 3) if self.channels == "auto" else self.channels
-            if self.size != "auto":
-                return channels, self.size[0], self.size[-1]
-            sizes = np.array([_size(file) for file in files[:: 1 + len(files) // SIZES_SAMPLED]])
-        if (sizes == sizes[0]).all() and sizes.max() <= LARGEST_KEPT:
-            return channels, *sizes[0].tolist()
-        side = min(USUAL_SIDE, int(np.median(sizes.min(axis=1))))
-        return channels, side, side
+        return (channels, *common_size(files)) if self.size == "auto" else (channels, self.size[0], self.size[-1])
 
 
 def _classes(tree: Tree) -> tuple[str, ...]:
@@ -117,9 +110,3 @@ def _state(file: str, prefix: int) -> tuple[str, int, int, int]:
 def _is_grey(file: str) -> bool:
     with opened(file) as image:
         return image.mode in GREY_MODES
-
-
-def _size(file: str) -> tuple[int, int]:
-    with opened(file) as image:
-        turned = max(image.size) <= LARGEST_KEPT and image.getexif().get(ORIENTATION) in TURNED
-        return image.size if turned else image.size[::-1]
