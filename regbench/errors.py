@@ -10,6 +10,10 @@ class BadInput(ValueError):
     """Its message names the key, the value and what would work. The command exits with status 2."""
 
 
+class UnknownColumn(BadInput):
+    """Its message shows a file's header, so it is not for a file that someone else's run names."""
+
+
 def check_format(file: object, found: int, known: int) -> None:
     if found > known:
         raise BadInput(f"{file} has format {found}, and this regbench reads up to {known}. Upgrade it.")

@@ -1,7 +1,7 @@
 """A data set that is ready to train on."""
 
-from dataclasses import dataclass, replace
-from typing import Literal, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -18,18 +18,24 @@ class Split:
     rows: Tensor  # int64: where this split's examples are in the store
     targets: Tensor  # int64 class numbers (n,), or float32 (n, outputs) in the target's units
     fingerprints: np.ndarray  # int64 hashes of the examples' content, the same whatever the source or split
+    groups: np.ndarray | None = None  # int64 for each example, where examples come in groups
+    file_rows: np.ndarray | None = None  # where the examples are in the user's files, if the store leaves rows out
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def origins(self) -> np.ndarray:
+        """Each example's place in the user's data, from 0."""
+        return self.rows.numpy() if self.file_rows is None else self.file_rows
 
     def stored(self, positions: Tensor | slice = slice(None)) -> Tensor:
         """A copy of these examples' inputs, as they are stored."""
         return self.store.index_select(0, self.rows[positions])
 
     def subset(self, positions: np.ndarray) -> Self:
-        return replace(
-            self, rows=self.rows[positions], targets=self.targets[positions], fingerprints=self.fingerprints[positions]
-        )
+        each = {name: values for name, values in vars(self).items() if name != "store" and values is not None}
+        return replace(self, **{name: values[positions] for name, values in each.items()})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,11 +46,13 @@ class Dataset:
     test: Split
     hash: str  # of every split's inputs and targets
     source_hash: str  # of the examples and the test split alone: all the folds of one k-fold share it
+    names_hash: str = ""  # of the classes' and the inputs' names, which `hash` leaves out
     held_out: np.ndarray  # fingerprints that are found in dev or test and nowhere else in the source
     metric: Literal["accuracy", "balanced_accuracy", "rmse"]  # what `metric=auto` means here
     class_weights: Tensor | None = None  # for the training loss; their mean over train examples is 1
     notes: tuple[str, ...] = ()  # for the user: what was made of their columns or files
     nominal_size: int | None = None  # about len(train), but equal for all folds and under refit, so defaults are too
+    resolved: dict[str, Any] = field(default_factory=dict)  # what keys of `dataset` that were `auto` came to
 
     @property
     def splits(self) -> dict[str, Split]:

@@ -1,5 +1,7 @@
 """The base of every data set: a subclass reads examples, and this makes a `Dataset` of them."""
 
+import json
+import os
 import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -41,6 +43,11 @@ class Source(Splitter, ABC):
     def root_folder(self) -> Path:
         return user_path(self.root) if self.root else user_cache_path("regbench")
 
+    def files(self) -> list[Path]:
+        """What `read` depends on: each file that a key names, and each folder under a key that ends in `path`."""
+        named = {key: user_path(value) for key, value in vars(self).items() if value and isinstance(value, str)}
+        return [path for key, path in named.items() if key.endswith("path") or os.path.isfile(path)]  # noqa: PTH113
+
     def load(self, refit: bool = False) -> Dataset:
         """With `refit`, dev joins train."""
         examples = self.read()
@@ -80,6 +87,7 @@ class Source(Splitter, ABC):
             test=splits[2],
             hash=_digest(*(part for one in used for part in (one.fingerprints, one.targets.numpy()))),
             source_hash=_digest(prints, targets.values, test),
+            names_hash=_names_hash(targets, inputs),
             held_out=held_out,
             metric=metric,
             class_weights=_balancing(labels, len(targets.classes)) if self.class_weight == "balanced" else None,
@@ -172,6 +180,11 @@ def _only_in(prints: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The fingerprints of `rows` that no other example has, sorted."""
     inside, others = np.sort(prints[rows]), np.sort(np.delete(prints, rows))
     return inside[others[np.searchsorted(others, inside).clip(max=len(others) - 1)] != inside]
+
+
+def _names_hash(targets: Targets, inputs: Inputs) -> str:
+    names = [column["inputs"] for column in inputs.preparation.get("columns", ())]
+    return xxh3_64(json.dumps([targets.classes, names]).encode()).hexdigest()
 
 
 def _digest(*arrays: np.ndarray) -> str:

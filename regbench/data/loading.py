@@ -1,0 +1,35 @@
+"""Loads the data that a config names. The runs of one process share it for as long as its files are unchanged."""
+
+import json
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+from regbench.data.dataset import Dataset
+from regbench.data.memo import state_of
+from regbench.data.source import Source
+from regbench.settings import instantiate
+
+FEWEST_KEPT, MOST_KEPT = 2, 12
+SPARE_BYTES = 1 << 28  # for the inputs of all the kept data sets but the largest
+
+_kept: dict[Hashable, Dataset] = {}  # the last one used comes last
+
+
+def load_data(node: Mapping[str, Any], refit: bool) -> Dataset:
+    source = instantiate("dataset", node, Source)
+    key = (type(source), json.dumps(dict(node), sort_keys=True), refit, state_of(source.files()))
+    data = _kept.pop(key, None) or source.load(refit=refit)
+    _kept[key] = data
+    while len(_kept) > MOST_KEPT or (len(_kept) > FEWEST_KEPT and _extra_bytes() > SPARE_BYTES):
+        del _kept[next(iter(_kept))]
+    return data
+
+
+def forget_data() -> None:
+    _kept.clear()
+
+
+def _extra_bytes() -> int:
+    """Folds that share one store count once."""
+    sizes = {data.train.store.data_ptr(): data.train.store.nbytes for data in _kept.values()}
+    return sum(sizes.values()) - max(sizes.values())
