@@ -4,3 +4,4 @@ _target_: regbench.data.arrays.Npz
 path: ???  # the .npz file
 group: null  # an array whose values must not straddle splits
 channels: auto  # first or last: where images have their channels
+pixels: auto  # in_range takes any images within 0 to 1, 255 or 65535 for pixels, however little of that they use

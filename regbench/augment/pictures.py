@@ -1,21 +1,18 @@
 """A folder of the user's own pictures for PixMix."""
 
 import math
-import warnings
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from regbench.data.images.decoding import MOST_THREADS, Shape, decode
+from regbench.data.images.cache import in_batches
+from regbench.data.images.decoding import Shape, decode
 from regbench.data.images.listing import no_images, scan
 from regbench.data.memo import remembered
 from regbench.data.paths import existing
 from regbench.errors import BadInput
-from regbench.progress import working
 
 MOST_BYTES = 4 * 10**9  # the paper's 14,000 pictures take 2.7 GB for images of 224 px
 
@@ -41,13 +38,11 @@ def read_pictures(key: str, folder: str, shape: Shape) -> Tensor:
 
 def _decode_all(files: tuple[str, ...], shape: Shape) -> Tensor:
     pictures = np.empty((len(files), *shape), np.uint8)
-    one = partial(decode, shape=(3 if shape[0] == 3 else 1, *shape[1:]), resize="crop")
-    with (
-        warnings.catch_warnings(action="ignore"),
-        working("Decoding the mixing pictures", len(files)) as advance,
-        ThreadPoolExecutor(MOST_THREADS) as pool,
-    ):
-        for place, picture in enumerate(pool.map(one, files)):
-            pictures[place] = picture
-            advance(1)
+    decoded_shape = (3 if shape[0] == 3 else 1, *shape[1:])  # grey fills any other number of channels
+
+    def fill(places: range) -> None:
+        for place in places:
+            pictures[place] = decode(files[place], decoded_shape, "crop")
+
+    list(in_batches("Decoding the mixing pictures", fill, len(files)))
     return torch.from_numpy(pictures)

@@ -21,7 +21,7 @@ EXAMPLES = """examples:
   regbench eval outputs/RUN --attack pgd --eps 2/255,4/255,8/255 --corruptions
   regbench eval outputs/RUN --data new.csv --json"""
 
-PLACE_KEYS = ("path", "dev_path", "test_path", "root")
+PLACE_KEYS = ("path", "dev_path", "test_path", "labels_path", "root")
 Repeats = Annotated[int, Range(1, 1000)]
 
 

@@ -12,6 +12,7 @@ from numpy.lib import format as npy
 from psutil import virtual_memory
 
 from regbench.data.examples import Examples, Inputs, fingerprints, given_splits
+from regbench.data.images.depth import MEASUREMENTS_NOTE, Depth, are_pixels, sample, white_for
 from regbench.data.memo import remembered
 from regbench.data.paths import existing
 from regbench.data.source import Source
@@ -27,17 +28,18 @@ class Npz(Source):
     path: str
     group: str | None
     channels: Literal["auto", "first", "last"]
+    pixels: Literal["auto", "in_range"] = "auto"
 
     def read(self) -> Examples:
         path = existing("dataset.path=", self.path)
-        return remembered([path], _read, path, self.task, self.group, self.channels)
+        return remembered([path], _read, path, self.task, self.group, self.channels, self.pixels)
 
 
 class ArrayFile:
     """The arrays of an npz by their names in lower case, each read when it is asked for."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path = _regular(path)
         try:
             with ZipFile(path) as archive:
                 self.names = {name.removesuffix(".npy").lower(): name for name in archive.namelist()}
@@ -94,11 +96,17 @@ class ArrayFile:
 
 def read_npy(path: Path) -> np.ndarray:
     try:
-        return _as_inputs(npy.open_memmap(path, "r"), str(path))
+        return _as_inputs(npy.open_memmap(_regular(path), "r"), str(path))
     except BadInput:
         raise
     except (OSError, ValueError, EOFError) as error:
         raise BadInput(f"{path} is not an array of numbers as numpy.save writes one: {error}") from error
+
+
+def _regular(path: Path) -> Path:
+    if not path.is_file():  # reading a pipe may never end
+        raise BadInput(f"{path} is not a file. Give one that numpy.savez wrote; a folder takes dataset=folder.")
+    return path
 
 
 def _as_inputs(x: np.ndarray, where: str) -> np.ndarray:
@@ -123,7 +131,10 @@ def as_store(x: np.ndarray, preparation: dict[str, Any]) -> np.ndarray:
     """Rows as float32, or images with channels first. Whole numbers that are divided by 255 stay bytes."""
     if x.ndim <= 2:
         return np.ascontiguousarray(x.reshape(len(x), -1), np.float32)
-    x = x[:, None] if x.ndim == 3 else np.moveaxis(x, 3, 1) if preparation.get("channels") == "last" else x
+    if x.ndim == 3:
+        x = x[:, None]
+    elif preparation.get("channels") == "last":
+        x = np.moveaxis(x, 3, 1)
     divisor = preparation.get("divide_by", 1)
     if divisor == 255 and x.min() >= 0 and x.max() <= 255 and (x.dtype.kind != "f" or (x.astype(np.uint8) == x).all()):
         return np.ascontiguousarray(x, np.uint8)
@@ -140,15 +151,31 @@ def channel_axis(shape: tuple[int, ...], where: str) -> str:
 
 
 def pixel_scale(x: np.ndarray) -> int | None:
-    """The value of white, or None if these are not pixels: they were standardized already, say."""
+    """The value of white, or None if the values are out of every usual range."""
     if x.dtype == np.uint8 and x.max() > 1:
         return 255
-    low, high = x.min(), x.max()
-    scales = (1, 255, 65535) if x.dtype == np.uint16 else (1, 255)
-    return next((scale for scale in scales if low >= 0 and high <= scale), None)
+    return white_for(x.min(), x.max(), sixteen_bits=x.dtype == np.uint16)
 
 
-def _read(path: Path, task: str, group: str | None, channels: str) -> Examples:
+def _image_preparation(xs: list[np.ndarray], path: Path, channels: str, pixels: str) -> dict[str, Any]:
+    """The first split decides where the channels are, and whether the values are pixels."""
+    x, preparation = xs[0], {}
+    if x.ndim == 4:
+        preparation["channels"] = channel_axis(x.shape, f"x in {path}") if channels == "auto" else channels
+    white = pixel_scale(x)
+    if white and pixels == "auto" and x.dtype != np.uint8:
+        images = as_store(x[sample(np.arange(len(x)), x[0].size)], preparation)
+        white = white if are_pixels(images, x.max(), white) else None
+    if white and len({pixel_scale(part) for part in xs if part.any()}) > 1:
+        raise BadInput(f"The images of {path} have another range in each split: scale them all alike.")
+    if pixels == "in_range":
+        return preparation | ({"divide_by": white} if white else {})
+    if white and x.dtype.itemsize == 1:
+        return preparation | Depth("bytes", white).as_preparation()
+    return preparation | Depth("floats" if x.dtype.kind == "f" else "integers", white).as_preparation()
+
+
+def _read(path: Path, task: str, group: str | None, channels: str, pixels: str) -> Examples:
     file = ArrayFile(path)
     suffixes = {split: suffix for split in SUFFIXES if (suffix := file.suffix(split)) is not None}
     if "train" not in suffixes:
@@ -162,22 +189,20 @@ def _read(path: Path, task: str, group: str | None, channels: str) -> Examples:
     counts = dict(zip(suffixes, map(len, xs), strict=True))
 
     preparation: dict[str, Any] = {"source": "arrays"}
-    scale = pixel_scale(xs[0]) if xs[0].ndim > 2 else None
-    if xs[0].ndim == 4:
-        preparation["channels"] = channel_axis(xs[0].shape, f"x in {path}") if channels == "auto" else channels
-    if scale:
-        preparation["divide_by"] = scale
-        if len({pixel_scale(x) for x in xs if x.any()}) > 1:
-            raise BadInput(f"The images of {path} have another range in each split: scale them all alike.")
+    if xs[0].ndim > 2:
+        preparation |= _image_preparation(xs, path, channels, pixels)
     store = as_store(np.concatenate(xs) if xs[1:] else xs[0], preparation)
     y = np.concatenate(ys)
     if task != "regression" and is_one_hot(y):
         y, task = y.argmax(axis=1), "classification"
     targets = make_targets(y, task, f"y in {path}", any_numbering=True)
+    notes = [describe(targets, "y", guessed=task == "auto" and (y.dtype.kind == "f" or not targets.classes))]
+    if store.ndim == 4 and "divide_by" not in preparation:
+        notes.append(MEASUREMENTS_NOTE)
     return Examples(
-        inputs=Inputs(store, preparation, pixels=bool(scale)),
+        inputs=Inputs(store, preparation, pixels="divide_by" in preparation),
         targets=targets,
-        notes=(describe(targets, "y", guessed=task == "auto" and (y.dtype.kind == "f" or not targets.classes)),),
+        notes=tuple(notes),
         fingerprints=fingerprints(store),
         given=given_splits(**counts),
         groups=_groups(file, group, counts["train"], len(store)) if group else None,

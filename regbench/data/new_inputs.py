@@ -11,7 +11,9 @@ import torch
 from torch import Tensor
 
 from regbench.data import arrays
-from regbench.data.images import decoding, listing
+from regbench.data.images import decoding, labels, listing
+from regbench.data.images.cache import write_images
+from regbench.data.images.depth import Depth
 from regbench.data.paths import existing
 from regbench.data.schema import Schema
 from regbench.data.source import as_tensor
@@ -58,14 +60,14 @@ def from_frame(schema: Schema, frame: Any) -> Tensor:
 
 
 def from_images(schema: Schema, images: Sequence[Any]) -> Tensor:
-    """The stored inputs for PIL images."""
-    how = _image_preparation(schema, "A PIL image")
-    store = np.empty((len(images), *schema.shape), np.uint8)
+    """The stored inputs for PIL images. One that is not loaded yet is read from its file, as in training."""
+    shape, resize, depth = _image_preparation(schema, "A PIL image")
+    store = np.empty((len(images), *shape), depth.dtype)
     for place, image in enumerate(images):
-        unread = (
-            getattr(image, "tile", None) and image.filename and not image.tell()
-        )  # then it gets a file's very bytes
-        store[place] = decoding.decode(image.filename, *how) if unread else decoding.to_array(image, *how)
+        if getattr(image, "tile", None) and image.filename and image.tell() == 0:
+            store[place] = decoding.decode(image.filename, shape, resize, depth)
+        else:
+            store[place] = decoding.to_array(image, shape, resize, depth)
     return as_tensor(store)
 
 
@@ -73,34 +75,55 @@ def _tensor(values: np.ndarray | None) -> Tensor | None:
     return None if values is None else torch.from_numpy(values)
 
 
-def _image_preparation(schema: Schema, what: str) -> tuple[tuple[int, ...], str]:
-    if not schema.pixels or schema.shape[0] not in (1, 3):
-        takes = (
-            "a table or an npz file" if schema.kind == "rows" else "arrays like those it was trained on, in an npz file"
-        )
-        raise BadInput(f"{what} will not do: this model takes {takes}.")
-    return schema.shape, schema.preparation.get("resize", "crop")
+def _image_preparation(schema: Schema, what: str) -> tuple[tuple[int, ...], str, Depth]:
+    if schema.kind != "images":
+        raise BadInput(f"{what} will not do: this model takes a table or an npz file.")
+    depth = Depth.of(schema)
+    if schema.shape[0] not in (1, 3) or (depth.kind == "rounded" and not schema.pixels):
+        raise BadInput(f"{what} will not do: this model takes arrays like those it was trained on, in an npz file.")
+    return tuple(schema.shape), schema.preparation.get("resize", "crop"), depth
 
 
 def _read_images(schema: Schema, path: Path, targets: bool) -> NewExamples:
-    how, labels, notes = _image_preparation(schema, str(path)), None, []
-    if not path.is_dir():
+    shape, resize, depth = _image_preparation(schema, str(path))
+    truth, notes = None, []
+    if path.is_file():
         files, names = [str(path)], [listing.readable(path.name)]
-    else:
+    elif path.is_dir():
         tree = listing.scan(path)
         if not (files := tree.all_images()):
             raise BadInput(listing.no_images(tree))
-        if targets and schema.classes and len(files) > len(tree.images):
-            splits = listing.split_folders(tree)
-            if list(splits) != ["train"]:
-                raise BadInput(f"{path} holds several splits. Give one, such as {list(splits.values())[-1].path}.")
-            files, labels = listing.labelled(splits["train"], schema.classes)
+        if targets:
+            files, truth = _labelled_images(schema, tree)
         notes = listing.left_out(tree, files)
         names = [listing.readable(os.path.relpath(file, path)) for file in files]
+    else:
+        raise BadInput(f"{path} is neither an image file nor a folder.")
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:  # the mapping outlives the file's name
-        decoding.decode_into(Path(scratch, "images.npy"), files, *how)
-        store = np.load(Path(scratch, "images.npy"), mmap_mode="r")
-    return NewExamples(as_tensor(store), names, "file", None if labels is None else torch.tensor(labels), tuple(notes))
+        decoded = Path(scratch, "images.npy")
+        write_images(decoded, lambda at: decoding.decode(files[at], shape, resize, depth), len(files), shape, depth)
+        store = np.load(decoded, mmap_mode="r")
+    return NewExamples(as_tensor(store), names, "file", _tensor(truth), tuple(notes))
+
+
+def _labelled_images(schema: Schema, tree: listing.Tree) -> tuple[list[str], np.ndarray | None]:
+    """The images that have a target, and those targets; or all the images, where none has."""
+    if "target" in schema.preparation and (tables := labels.label_tables(tree)):
+        from regbench.data.images.label_table import read_rows
+
+        if found := read_rows(tree, tables, schema.preparation["target"], None, wanted=True):
+            if len({row.split for row in found.rows}) > 1:
+                raise BadInput(f"{tree.path} holds several splits. Give a folder with one split's images and table.")
+            written = np.array([row.label for row in found.rows])
+            return [row.file for row in found.rows], _known_targets(schema, written, f"The table in {tree.path}")
+    files = tree.all_images()
+    if not schema.classes or len(files) == len(tree.images):
+        return files, None
+    splits = labels.split_folders(tree)
+    if list(splits) != ["train"]:
+        raise BadInput(f"{tree.path} holds several splits. Give one, such as {list(splits.values())[-1].path}.")
+    files, numbers = labels.in_class_folders(splits["train"], schema.classes)
+    return files, np.array(numbers, np.int64)
 
 
 def _read_arrays(schema: Schema, path: Path, targets: bool) -> NewExamples:
@@ -143,15 +166,22 @@ def _array_targets(schema: Schema, y: np.ndarray, path: Path) -> np.ndarray:
     outputs = 1 if schema.classes else schema.outputs
     if y[0].size != outputs or (not schema.classes and y.dtype.kind == "U"):
         raise BadInput(f"y in {path} is {y.dtype} of shape {y.shape}, which does not fit this {schema.task}.")
+    return _known_targets(schema, y, f"y in {path}")
+
+
+def _known_targets(schema: Schema, y: np.ndarray, where: str) -> np.ndarray:
+    """Amounts as floats, or labels as the model's class numbers."""
     if not schema.classes:
-        return y.reshape(len(y), -1).astype(np.float32)
-    labels, codes = np.unique(y, return_inverse=True)
+        try:
+            return y.reshape(len(y), -1).astype(np.float32)
+        except ValueError as error:
+            raise BadInput(f"{where} must hold numbers, since this model is a regression: {error}.") from error
+    written, codes = np.unique(y, return_inverse=True)
     numbers = {name: number for number, name in enumerate(schema.classes)}
     if not any(name.lstrip("-").isdigit() for name in numbers):  # then a number is a class's place
         numbers |= {str(number): number for number in range(len(schema.classes))}
-    names = list(map(label_text, labels.tolist()))
-    for name in sorted(set(names) - numbers.keys()):
-        raise BadInput(
-            f"y in {path} holds {name!r}, which is not a class of this model. {suggest(name, schema.classes)}"
-        )
+    names = list(map(label_text, written.tolist()))
+    if unknown := sorted(set(names) - numbers.keys()):
+        hint = suggest(unknown[0], schema.classes)
+        raise BadInput(f"{where} holds {unknown[0]!r}, which is not a class of this model. {hint}")
     return np.array([numbers[name] for name in names])[codes]

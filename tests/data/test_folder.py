@@ -1,12 +1,14 @@
 import os
 import shutil
+from itertools import permutations
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
-from regbench.data.images import decoding
+from regbench.data.images import cache, decoding
+from regbench.data.images.size import FOLDER, size_for
 from regbench.data.new_inputs import from_images, read_new
 from regbench.errors import BadInput
 from tests.data.sources import load
@@ -118,12 +120,12 @@ def test_the_cache_is_mapped_and_notices_changes(tmp_path, read, monkeypatch):
     os.utime(folder / "cat/0.PNG", ns=(times.st_atime_ns, times.st_mtime_ns))
     second = read(folder)
     assert torch.equal(second.train.store[0], first.train.store[1])
-    [cache] = (file for file in (tmp_path / "cache").rglob("*.npy") if "fingerprints" not in file.name)
-    with cache.open("r+b") as file:
+    [images] = (tmp_path / "cache").rglob("*.npy")
+    with images.open("r+b") as file:
         file.seek(-1, os.SEEK_END)
         file.write(bytes([flipped := 255 - int(second.train.store[-1, -1, -1, -1])]))
     assert second.train.store[-1, -1, -1, -1] == flipped
-    os.truncate(cache, 200)
+    os.truncate(images, 200)
     assert read(folder).hash == second.hash
 
 
@@ -167,3 +169,58 @@ def test_new_images_get_the_runs_own_preparation(tmp_path, read):
     images[0].close()
     with pytest.raises(BadInput, match="takes a table"):
         read_new(load("curve").schema, folder / new.names[0])
+
+
+def test_only_changed_images_are_decoded_again(tmp_path, read, monkeypatch):
+    folder = fill(tmp_path / "pets")
+    read(folder)
+    (folder / "cat/2.PNG").unlink()
+    Image.new("RGB", (10, 12), "red").save(folder / "dög/4.PNG")
+    decoded = []
+    monkeypatch.setattr(cache, "decode", lambda file, *how: decoded.append(file) or decoding.decode(file, *how))
+    changed = read(folder)
+    assert decoded == [str(folder / "dög/4.PNG")]
+    assert torch.equal(changed.train.store, load("folder", path=folder, root=tmp_path / "fresh").train.store)
+
+
+@pytest.mark.parametrize(("shape", "wanted", "size"), [((150, 120), 112, [112, 112]), ((150, 120), 224, [150, 120])])
+def test_size_follows_a_pretrained_model_and_never_enlarges(tmp_path, shape, wanted, size):
+    node = {"_target_": FOLDER, "path": str(fill(tmp_path / "pets", count=1, shape=shape)), "size": "auto"}
+    assert size_for(node, wanted)["size"] == size
+    assert size_for(node, None) == node
+    for other in {"size": 32}, {"size": "small"}, {"path": "absent"}, {"_target_": "regbench.data.arrays.Npz"}:
+        assert size_for(node | other, wanted) == node | other
+    fill(tmp_path / "pets", ["bird"], count=1, shape=(130, 300))
+    assert size_for(node, 224)["size"] == [120, 120]
+
+
+def test_folders_that_link_to_each_other(tmp_path, read):
+    folder = fill(tmp_path / "pets")
+    albums = [f"album {number}" for number in range(25)]
+    fill(folder / "cat", albums, count=1)
+    for one, other in permutations(albums, 2):
+        (folder / "cat" / one / other).symlink_to(f"../{other}")
+    (folder / "cat/itself").symlink_to("itself")
+    os.mkfifo(folder / "cat/pipe.png")
+    data = read(folder)
+    assert len(data.train.store) == 16 + 25 and "not images, left out: 2" in " ".join(data.notes)
+    with pytest.raises(BadInput, match="neither an image file nor a folder"):
+        read_new(data.schema, folder / "cat/pipe.png")
+    (folder / "cat/friends").symlink_to("../dög")
+    with pytest.raises(BadInput, match="in two classes"):
+        read(folder)
+
+
+def test_odd_trees_get_one_message(tmp_path, read):
+    (fill(tmp_path / "looped") / "cat/x.png").symlink_to("x.png")
+    (fill(tmp_path / "deep") / "cat").joinpath(*"d" * 150).mkdir(parents=True)
+    fill(tmp_path / "twins", ["d\u00f6g", "do\u0308g"])
+    for name, message in {"looped": r"x\.png cannot be read", "deep": "100 deep", "twins": "read as 'dög'"}.items():
+        with pytest.raises(BadInput, match=message):
+            read(tmp_path / name)
+
+
+def test_long_names_and_names_that_are_not_text(tmp_path, read):
+    data = read(fill(tmp_path / "pets", ["c" * 250, os.fsdecode(b"d\xf6g")]))
+    assert data.schema.classes == ("c" * 250, "d\ufffdg")
+    assert read_new(data.schema, tmp_path / "pets", targets=True).names[-1] == "d\ufffdg/7.PNG"

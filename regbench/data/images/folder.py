@@ -1,5 +1,6 @@
-"""`dataset=folder`: the user's images, decoded once into a cache that is mapped from disk."""
+"""`dataset=folder`: the user's images, with a folder for each class or with a table of labels."""
 
+import math
 import os
 import warnings
 from dataclasses import dataclass
@@ -7,106 +8,126 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
-from filelock import FileLock
 from xxhash import xxh3_64_hexdigest
 
-from regbench.data.examples import Examples, Inputs, given_splits
-from regbench.data.images.decoding import GREY_MODES, Shape, decode_into, opened
-from regbench.data.images.listing import Tree, labelled, left_out, no_images, scan, split_folders
+from regbench.data.examples import TRAIN, Examples, Inputs
+from regbench.data.images.cache import Decoded, cached, in_batches
+from regbench.data.images.decoding import Shape, decode, deep_values, is_grey, kind_of, opened
+from regbench.data.images.depth import BYTES, MEASUREMENTS_NOTE, ROUNDED, Depth, Kind, are_pixels, sample, white_for
+from regbench.data.images.labels import Labelled, from_folders, label_tables
+from regbench.data.images.listing import Tree, left_out, scan
 from regbench.data.images.size import SMALLEST_SIDE, common_size
 from regbench.data.limits import LARGEST_SIDE
 from regbench.data.paths import existing
 from regbench.data.source import Source
-from regbench.data.targets import class_targets, describe
 from regbench.errors import BadInput
-from regbench.settings import Auto, Range
+from regbench.settings import Range
 
-CACHE_FORMAT = 1
+CACHE_FORMAT = 2
 
 
 @dataclass(frozen=True, kw_only=True)
 class Folder(Source):
     path: str
-    size: Auto | list[Annotated[int, Range(SMALLEST_SIDE, LARGEST_SIDE)]]
+    labels: Literal["auto", "folders", "table"] = "auto"
+    labels_path: str | None = None
+    target: str = "auto"
+    group: str | None = "auto"
+    size: Literal["auto", "small"] | list[Annotated[int, Range(SMALLEST_SIDE, LARGEST_SIDE)]]
     channels: Literal["auto", 1, 3]
     resize: Literal["crop", "stretch"]
+    depth: Literal["auto", "rounded"] = "auto"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.size != "auto" and len(self.size) not in (1, 2):
+        if isinstance(self.size, list) and len(self.size) not in (1, 2):
             raise BadInput(f"dataset.size={self.size} will not do: it must be a side, or [height,width].")
 
     def read(self) -> Examples:
         path = existing("dataset.path=", self.path)
         if not path.is_dir():
-            raise BadInput(f"dataset.path={path} is a file. Give the folder that has a folder for each class.")
+            raise BadInput(f"dataset.path={path} is a file. Give the folder that the images are in or under.")
         tree = scan(path)
-        splits = split_folders(tree)
-        classes = _classes(splits["train"])
-        parts = {split: labelled(folder, classes) for split, folder in splits.items()}
-        files = [file for files, _ in parts.values() for file in files]
-        labels = np.array([label for _, labels in parts.values() for label in labels])
-        targets = class_targets(classes, labels, str(path))
-        store, prints = self._decoded(path, files, parts["train"][0])
-        made = f"{'grey' if store.shape[1] == 1 else 'colour'}, {store.shape[2]}×{store.shape[3]} px (dataset.size)"
+        found = self._labelled(tree)
+        images, prints, _, depth = self._decoded(path, found)
+        preparation = {"source": "images", "resize": self.resize, **depth.as_preparation()}
+        if found.column:
+            preparation["target"] = found.column
+        made = f"{'grey' if images.shape[1] == 1 else 'colour'}, {images.shape[2]}×{images.shape[3]} px (dataset.size)"
+        notes = [*found.notes, f"{len(images):,} images, made {made}."]
+        if depth.white is None:
+            notes.append(MEASUREMENTS_NOTE)
         return Examples(
-            inputs=Inputs(store, {"source": "images", "resize": self.resize}, pixels=True),
-            targets=targets,
+            inputs=Inputs(images, preparation, pixels=depth.white is not None),
+            targets=found.targets,
             fingerprints=prints,
-            given=given_splits(**{split: len(files) for split, (files, _) in parts.items()}),
-            notes=(describe(targets, "folder"), f"{len(files):,} images, made {made}.", *left_out(tree, files)),
+            given=found.given,
+            groups=found.groups,
+            notes=(*notes, *left_out(tree, found.files)),
         )
 
-    def _decoded(self, path: Path, files: list[str], train: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        """There is one cache for each folder and choice of keys. It is named after the state of every file."""
-        keys = (CACHE_FORMAT, path.resolve(), self.size, self.channels, self.resize)
+    def _labelled(self, tree: Tree) -> Labelled:
+        wanted = self.labels == "table" or self.labels_path is not None or self.target != "auto"
+        if self.labels_path is not None:
+            tables = [existing("dataset.labels_path=", self.labels_path)]
+        else:
+            tables = label_tables(tree)
+        if tables and self.labels != "folders":
+            from regbench.data.images.label_table import from_tables
+
+            if found := from_tables(tree, tables, self.target, self.group, self.task, wanted):
+                return found
+        if wanted or self.group not in ("auto", "none", None):
+            raise BadInput(
+                f"{tree.path} has no table in use that names its images, as dataset.labels=table, dataset.target and "
+                "dataset.group need. Give one as dataset.labels_path, with a column of file names."
+            )
+        return from_folders(tree, any_names=self.labels == "folders")
+
+    def _decoded(self, path: Path, found: Labelled) -> Decoded:
+        """There is one cache for each folder and choice of keys."""
+        keys = (CACHE_FORMAT, path.resolve(), self.size, self.channels, self.resize, self.depth)
         cache = self.root_folder / "folders" / xxh3_64_hexdigest(repr(keys).encode())
-        if cache.resolve().is_relative_to(path.resolve()):
+        if Path(os.path.realpath(cache)).is_relative_to(path.resolve()):
             raise BadInput(f"dataset.root={self.root_folder} is inside dataset.path: put the cache elsewhere.")
-        state = xxh3_64_hexdigest(repr([_state(file, len(str(path))) for file in files]).encode())
-        images, prints = cache / f"{state}.npy", cache / f"{state}.fingerprints.npy"
-        try:
-            cache.mkdir(parents=True, exist_ok=True)
-            with FileLock(cache / "lock"):
-                try:
-                    return np.load(images, mmap_mode="r"), np.load(prints)
-                except (FileNotFoundError, ValueError, EOFError):
-                    for stale in cache.glob("*.npy"):
-                        stale.unlink()
-                try:  # the fingerprints come last, and so mark a whole cache
-                    np.save(prints, decode_into(images, files, self._shape(train), self.resize))
-                finally:
-                    if not prints.exists():
-                        images.unlink(missing_ok=True)
-                return np.load(images, mmap_mode="r"), np.load(prints)
-        except OSError as error:
-            raise BadInput(f"The decoded images cannot be kept in {cache}: {error}. Set dataset.root.") from error
+
+        def survey() -> tuple[Shape, Depth]:
+            with warnings.catch_warnings(action="ignore"):
+                shape = self._shape([found.files[place] for place in np.flatnonzero(found.given == TRAIN)])
+                return shape, ROUNDED if self.depth == "rounded" else _depth(found.files, shape, self.resize)
+
+        return cached(cache, path, found.files, self.resize, survey)
 
     def _shape(self, files: list[str]) -> Shape:
-        with warnings.catch_warnings(action="ignore"):
-            channels = (1 if all(map(_is_grey, files)) else 3) if self.channels == "auto" else self.channels
-        return (channels, *common_size(files)) if self.size == "auto" else (channels, self.size[0], self.size[-1])
+        size = self.size if isinstance(self.size, list) else common_size(files)
+        channels = (1 if all(map(is_grey, files)) else 3) if self.channels == "auto" else self.channels
+        return channels, size[0], size[-1]
 
 
-def _classes(tree: Tree) -> tuple[str, ...]:
-    if not tree.all_images():
-        raise BadInput(f"{no_images(tree)} It needs a folder of images for each class.")
-    if not tree.folders:
-        raise BadInput(f"{tree.path} has images but no class folders. Give the folder above it, or sort them.")
-    for folder in tree.folders.values():
-        if not folder.all_images():
-            raise BadInput(f"{no_images(folder)} Each folder is a class: fill it or remove it.")
-    return tuple(sorted(tree.folders))
+def _depth(files: list[str], shape: Shape, resize: str) -> Depth:
+    """Files that are all of integers or all of floats keep their values. Any other folder becomes bytes."""
+    kind = _kind(files[0])
+    if kind == "bytes" or any(_kind(file) != kind for file in files):
+        return BYTES
+
+    def extremes(places: range) -> list[tuple[float, float]]:
+        return [_extremes(files[place]) for place in places]
+
+    ends = np.concatenate(list(in_batches("Measuring images", extremes, len(files))))
+    measurements = Depth(kind, None)
+    if white := white_for(ends.min(), ends.max(), sixteen_bits=kind == "integers"):
+        chosen = sample(np.arange(len(files)), math.prod(shape))
+        if are_pixels(np.array([decode(files[at], shape, resize, measurements) for at in chosen]), ends.max(), white):
+            return Depth(kind, white)
+    return measurements
 
 
-def _state(file: str, prefix: int) -> tuple[str, int, int, int]:
-    try:
-        stat = os.stat(file)  # noqa: PTH116 (making a Path takes longer than the call)
-    except OSError as error:
-        raise BadInput(f"The image {file} cannot be read: {error.strerror}. Replace or remove it.") from error
-    return file[prefix:], stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-
-
-def _is_grey(file: str) -> bool:
+def _kind(file: str) -> Kind:
     with opened(file) as image:
-        return image.mode in GREY_MODES
+        return kind_of(image)
+
+
+def _extremes(file: str) -> tuple[float, float]:
+    with opened(file) as image:
+        values = deep_values(image)
+    return values.min(), values.max()

@@ -1,13 +1,13 @@
-"""The images under a folder, and their classes and splits."""
+"""The images under a folder."""
 
 import os
-import re
+import stat
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from regbench.errors import BadInput, suggest
+from regbench.errors import BadInput
 
 EXTENSIONS = (
     ".png",
@@ -26,11 +26,7 @@ EXTENSIONS = (
     ".pbm",
 )
 LITTER = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir")
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "dev"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
+MOST_LEVELS = 100
 
 
 @dataclass
@@ -43,31 +39,64 @@ class Tree:
     folders: dict[str, "Tree"] = field(default_factory=dict)
 
     def walk(self) -> Iterator["Tree"]:
-        yield self
-        for folder in self.folders.values():
-            yield from folder.walk()
+        """Itself and each folder below it, once, however many links lead to one."""
+        waiting, seen = [self], set()
+        while waiting:
+            tree = waiting.pop()
+            if tree.path not in seen:
+                seen.add(tree.path)
+                yield tree
+                waiting += reversed(tree.folders.values())
 
     def all_images(self) -> list[str]:
         return [image for tree in self.walk() for image in tree.images]
 
 
-def scan(path: str | Path, above: frozenset[str] = frozenset()) -> Tree:
-    tree, real = Tree(str(path)), os.path.realpath(path)
-    if real in above:  # a link that leads back up
+def scan(path: str | Path) -> Tree:
+    """Links are followed, except back up. A folder that several links lead to is read once, and is one `Tree`."""
+    scanned: dict[str, Tree] = {}
+
+    def visit(folder: str, above: tuple[str, ...]) -> Tree:
+        tree, real = Tree(folder), os.path.realpath(folder)
+        if real in above:
+            return tree
+        if real in scanned:
+            return scanned[real]
+        if len(above) > MOST_LEVELS:
+            raise BadInput(f"{path} has folders more than {MOST_LEVELS} deep, which is the limit. Flatten them.")
+        for entry in _entries(folder):
+            if not _is_folder(entry):
+                (tree.images if _is_image(entry) else tree.others).append(entry.path)
+            elif (name := readable(entry.name)) in tree.folders:
+                raise BadInput(f"Two folders in {folder} have names that read as {name!r}. Rename one.")
+            else:
+                tree.folders[name] = visit(entry.path, (*above, real))
+        scanned[real] = tree
         return tree
+
+    return visit(str(path), ())
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
     try:
-        entries = sorted(os.scandir(path), key=lambda entry: entry.name)
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except OSError as error:
-        raise BadInput(f"The folder {path} cannot be read: {error.strerror}.") from error
-    for entry in entries:
-        name = entry.name.lower()
-        if name.startswith(".") or name in LITTER:
-            continue
-        if entry.is_dir():
-            tree.folders[readable(entry.name)] = scan(entry.path, above | {real})
-        else:
-            (tree.images if name.endswith(EXTENSIONS) else tree.others).append(entry.path)
-    return tree
+        raise BadInput(f"The folder {folder} cannot be read: {error.strerror}.") from error
+    return [entry for entry in entries if not entry.name.startswith(".") and entry.name.lower() not in LITTER]
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112 (a link may lead to itself)
+
+
+def _is_image(entry: os.DirEntry[str]) -> bool:
+    """A pipe or a device is none, since reading it may never end. A broken link is one, and is reported later."""
+    if not entry.name.lower().endswith(EXTENSIONS):
+        return False
+    try:
+        return stat.S_ISREG(entry.stat().st_mode) if entry.is_symlink() else entry.is_file()
+    except OSError:
+        return True
 
 
 def readable(name: str) -> str:
@@ -75,47 +104,11 @@ def readable(name: str) -> str:
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
 
 
-def split_folders(tree: Tree) -> dict[str, Tree]:
-    """The train, dev and test folders that hold class folders; else the whole tree, as train."""
-    filled = {name: folder for name, folder in tree.folders.items() if folder.all_images()}
-    splits: dict[str, Tree] = {}
-    for name, folder in filled.items():
-        if (split := SPLIT_NAMES.get(name.lower())) and splits.setdefault(split, folder) is not folder:
-            raise BadInput(f"{splits[split].path} and {folder.path} both look like the {split} split. Keep one.")
-    if "train" not in splits or not splits["train"].folders or len(splits) == 1 < len(filled):
-        if len(splits) > 1 and len(splits) == len(filled):
-            raise BadInput(f"{tree.path} has folders for splits, but no train/ with a folder for each class.")
-        for name, folder in filled.items():  # as in training_set/ and test_set/, which must not become the classes
-            if re.search("train(ing)?([^a-z]|set|$)", name.lower()) and not folder.images and len([*folder.walk()]) > 2:
-                raise BadInput(
-                    f"{folder.path} holds only folders, so it may be the train split or a class. Name splits train, "
-                    "val and test, or give that folder itself. If it is a class, move its images up into it."
-                )
-        return {"train": tree}  # "train" may well be a class, beside "car"
-    return {split: splits[split] for split in ("train", "dev", "test") if split in splits and splits[split].folders}
-
-
-def labelled(tree: Tree, classes: tuple[str, ...]) -> tuple[list[str], list[int]]:
-    """The images in the tree's class folders, and their class numbers."""
-    numbers = {name.casefold(): number for number, name in enumerate(classes)}
-    numbers |= {name: number for number, name in enumerate(classes)}
-    files: list[str] = []
-    labels: list[int] = []
-    for name, folder in tree.folders.items():
-        images, number = folder.all_images(), numbers.get(name, numbers.get(name.casefold()))
-        if number is not None:
-            files += images
-            labels += [number] * len(images)
-        elif images:
-            raise BadInput(f"{folder.path} is not a class of the training data. {suggest(name, classes)}")
-    return files, labels
-
-
 def left_out(tree: Tree, used: list[str]) -> list[str]:
     others = [file for folder in tree.walk() for file in folder.others]
     kinds = {
         "Files that are not images": others,
-        "Images in no class folder": sorted(set(tree.all_images()) - set(used)),
+        "Images with no label": sorted(set(tree.all_images()) - set(used)),
     }
     return [f"{kind}, left out: {len(files):,}, such as {files[0]!r}." for kind, files in kinds.items() if files]
 
