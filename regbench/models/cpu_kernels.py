@@ -1,4 +1,4 @@
-"""Norms, pooling and attention for a CPU, where torch's own are slow. They compute the same functions.
+"""Norms and pooling for a CPU, where torch's own are slow. They compute the same functions.
 
 Two things make the norms fast. Statistics are sums along the positions, which vectorize over the channels. And while
 a norm's scale γ is positive it keeps the order of a channel's values, so the max pool after it can go first, and
@@ -6,28 +6,26 @@ leave a quarter of the values to be scaled, shifted and rectified.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
+
+from regbench.models import fusing
 
 Window = tuple[int, int]
 Share = Callable[[Tensor], Tensor]  # averages (examples, 1, channels) over those that share statistics
 
-FEW_TOKENS = 256
 LARGE_MEAN = 5  # squared, in variances: up to here, bfloat16 sums leave the variance good to about 1%
 
 
 def suits(x: Tensor) -> bool:
-    """Exported graphs get torch's standard operators, and so does fp16, in which these sums would overflow."""
-    traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
-    return not traced and x.is_cpu and x.ndim == 4 and x.numel() > 0 and x.dtype in (torch.float32, torch.bfloat16)
-
-
-def can_pool_first(x: Tensor, scale: Tensor) -> bool:
-    return suits(x) and scale.min().item() > 0
+    """Whether these kernels may take x. In fp16 their sums would overflow."""
+    if fusing.is_recording() or fusing.is_transformed():
+        return False
+    return x.is_cpu and x.ndim == 4 and x.numel() > 0 and x.dtype in (torch.float32, torch.bfloat16)
 
 
 def max_pool(x: Tensor, window: Window) -> Tensor:
@@ -37,13 +35,6 @@ def max_pool(x: Tensor, window: Window) -> Tensor:
     if window[0] == 2:
         x = torch.maximum(x[:, :, :-1:2], x[:, :, 1::2])
     return torch.maximum(x[..., :-1:2], x[..., 1::2]) if window[1] == 2 else x
-
-
-def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    if not suits(query) or query.shape[2] > FEW_TOKENS:
-        return F.scaled_dot_product_attention(query, key, value)
-    # Flash attention saves memory that short sequences do not need, and its backward is several times as slow.
-    return ((query * query.shape[3] ** -0.5) @ key.contiguous().mT).softmax(3) @ value
 
 
 def group_norm(x: Tensor, layer: nn.GroupNorm, window: Window | None) -> Tensor:
@@ -64,8 +55,8 @@ def group_norm(x: Tensor, layer: nn.GroupNorm, window: Window | None) -> Tensor:
     return _normalize(x, layer, mean, variance, share, window)
 
 
-def batch_norm(x: Tensor, layer: nn.modules.batchnorm._BatchNorm, window: Window) -> Tensor:
-    """In training mode."""
+def batch_norm(x: Tensor, layer: nn.BatchNorm2d, window: Window) -> Tensor:
+    """Batch norm in training mode, and then a max pool."""
     assert layer.momentum is not None and layer.num_batches_tracked is not None
     layer.num_batches_tracked.add_(1)
     mean, variance = torch.batch_norm_update_stats(x.detach(), layer.running_mean, layer.running_var, layer.momentum)
@@ -75,11 +66,11 @@ def batch_norm(x: Tensor, layer: nn.modules.batchnorm._BatchNorm, window: Window
 def _normalize(x: Tensor, layer: Any, mean: Tensor, variance: Tensor, share: Share, window: Window | None) -> Tensor:
     if window and not x.requires_grad:
         x, window = max_pool(x, window), None
-    return _Normalize.apply(x, layer.weight, layer.bias, mean, (variance + layer.eps).rsqrt_(), share, window)
+    return _Normalize.apply(x, layer.weight, layer.bias, mean, variance, layer.eps, share, window)
 
 
 class _Normalize(torch.autograd.Function):
-    """γ·(pool(x) − mean)·inverse_std + β, whose backward knows that the statistics came from all of x."""
+    """γ·(pool(x) − mean) / √(variance + eps) + β, whose backward knows that the statistics came from all of x."""
 
     @staticmethod
     def forward(
@@ -88,23 +79,27 @@ class _Normalize(torch.autograd.Function):
         gamma: Tensor,
         beta: Tensor,
         mean: Tensor,
-        inverse_std: Tensor,
+        variance: Tensor,
+        eps: float,
         share: Share,
         window: Window | None,
     ) -> Tensor:
         pooled, places = F.max_pool2d(x, window, return_indices=True) if window else (x, None)
+        inverse_std = (variance + eps).rsqrt_()
         scale = gamma * inverse_std
         shift = torch.addcmul(beta, mean, scale, value=-1)
-        ctx.save_for_backward(x, pooled, places, gamma, mean, inverse_std)
-        ctx.share = share
+        ctx.save_for_backward(x, pooled, places, gamma, beta, mean, inverse_std)
+        ctx.share, ctx.eps = share, eps
         result = torch.empty_like(pooled, memory_format=torch.channels_last)
         torch.addcmul(shift.to(x.dtype), _by_position(pooled), scale.to(x.dtype), out=_by_position(result))
         return result
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        x, pooled, places, gamma, mean, inverse_std = ctx.saved_tensors
+        x, pooled, places, gamma, beta, mean, inverse_std = ctx.saved_tensors
+        if fusing.needs_plain_backward(gradient):
+            to_inputs = fusing.plain_gradients(partial(_plain_normalize, ctx), (x, gamma, beta), gradient)
+            return *to_inputs, None, None, None, None, None
         values, gradient = _by_position(x), _by_position(gradient)
         to_beta = gradient.sum(1, keepdim=True).float()
         to_gamma = (gradient * _by_position(pooled)).sum(1, keepdim=True).float()
@@ -119,7 +114,19 @@ class _Normalize(torch.autograd.Function):
             at_maxima, to_x = to_x, torch.addcmul(intercept, values, slope).mT
             bits = torch.int16 if x.dtype == torch.bfloat16 else x.dtype  # or scatter would go through float32
             to_x.view(bits).scatter_(2, places.flatten(2), at_maxima.view(bits))
-        return to_x.unflatten(2, x.shape[2:]), to_gamma.sum((0, 1)), to_beta.sum((0, 1)), None, None, None, None
+        return to_x.unflatten(2, x.shape[2:]), to_gamma.sum((0, 1)), to_beta.sum((0, 1)), None, None, None, None, None
+
+
+def _plain_normalize(ctx: Any, x: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
+    """What `_Normalize` computed, in operations that autograd can differentiate any number of times."""
+    _, pooled, places, _, _, mean, inverse_std = ctx.saved_tensors
+    values = _by_position(x).float()
+    if x.requires_grad:  # otherwise the statistics are constants, and x may have been pooled since they were taken
+        mean = ctx.share(values.mean(1, keepdim=True))
+        inverse_std = (ctx.share((values - mean).square().mean(1, keepdim=True)) + ctx.eps).rsqrt()
+    if places is not None:
+        values = values.gather(1, _by_position(places))
+    return ((values - mean) * inverse_std * gamma + beta).mT.unflatten(2, pooled.shape[2:]).to(x.dtype)
 
 
 def _by_position(x: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from regbench.data.schema import Schema
 from regbench.errors import BadInput
 from regbench.models.norms import Norm
+
+Carried = Literal["units", "feature_map", "tokens"]
 
 
 class Architecture(ABC):
@@ -35,7 +37,7 @@ class Architecture(ABC):
         """A module from standardized inputs to `schema.outputs` numbers."""
 
     def rebuild(self, schema: Schema, norm: Norm) -> nn.Module:
-        """The same module, for saved weights to go into: it fetches none."""
+        """The same module, for saved weights to go into. It downloads nothing."""
         return self.build(schema, norm)
 
     def image_shape(self, schema: Schema) -> tuple[int, ...]:
@@ -45,16 +47,49 @@ class Architecture(ABC):
 
 
 class Site(nn.Module):
-    """Passes its input on, until a regularizer gives it something to do in training."""
+    """A place in a model where regularizers may change the values in training. Otherwise it passes its input on."""
 
-    drop: Callable[[Tensor], Tensor] | None = None
+    def __init__(self) -> None:
+        super().__init__()
+        self.functions: list[Callable[[Tensor], Tensor]] = []
+
+    def attach(self, function: Callable[[Tensor], Tensor]) -> None:
+        """`function` runs after those that were attached before it. It must not change its input in place."""
+        self.functions.append(function)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.drop(x) if self.drop and self.training else x
+        if self.training:
+            for function in self.functions:
+                x = function(x)
+        return x
+
+
+class HiddenLayer(Site):
+    """The whole output of a hidden layer or block: no path from the input to the output goes around it.
+
+    Units are (batch, units), a feature map is (batch, channels, height, width), and tokens are (batch, tokens, width).
+    """
+
+    def __init__(self, carries: Carried) -> None:
+        super().__init__()
+        self.carries = carries
 
 
 class HiddenUnits(Site):
     """Where dropout goes."""
+
+
+class LayerWithDropout(HiddenLayer, HiddenUnits):
+    """A whole hidden layer where dropout goes too."""
+
+
+class InnerDropout(nn.Module):
+    """Dropout inside one of torch's operations, a recurrent layer or attention, of which only the rate can be set."""
+
+    choose_rate: Callable[[], float] | None = None
+
+    def rate(self) -> float:
+        return self.choose_rate() if self.choose_rate and self.training else 0.0
 
 
 class ResidualBranch(Site):
@@ -79,13 +114,21 @@ class Network(nn.Module):
         for name, values in ("mean", schema.mean), ("std", schema.std):
             self.register_buffer(name, torch.tensor(values).view(-1, *[1] * (len(schema.shape) - 1)), persistent=False)
 
+    @property
+    def hidden_layers(self) -> list[HiddenLayer]:
+        """The site after each hidden layer or block, in the order in which they run."""
+        return [module for module in self.modules() if isinstance(module, HiddenLayer)]
+
     def place(self, device: torch.device, precision: torch.dtype) -> Self:
         self.precision = precision
         layout = getattr(self.body, "memory_format", torch.channels_last)  # a user's model may need its own
+        if device.type == "mps":  # there, batch norm's gradient is wrong in channels-last before torch 2.14
+            layout = torch.contiguous_format
         return self.to(device, memory_format=layout)  # type: ignore[call-overload]
 
     @contextmanager
     def at(self, precision: torch.dtype) -> Iterator[None]:
+        """Computes in another precision inside the block."""
         usual, self.precision = self.precision, precision
         try:
             yield
@@ -93,6 +136,8 @@ class Network(nn.Module):
             self.precision = usual
 
     def forward(self, inputs: Tensor) -> Tensor:
+        if self.mean.is_mps:
+            inputs = inputs.contiguous()
         if self.standardize:
             inputs = (inputs - self.mean) / self.std
         if self.precision == torch.float32:

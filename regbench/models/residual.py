@@ -1,5 +1,6 @@
 """Residual networks: ResNet-18, its pre-activation form, and the Wide ResNet."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,14 +10,16 @@ from torch import Tensor, nn
 
 from regbench.data.schema import Schema
 from regbench.errors import BadInput
-from regbench.models.network import Architecture, HiddenUnits, ResidualBranch
-from regbench.models.norms import NoNorm, Norm
+from regbench.models.fusing import is_hooked
+from regbench.models.memory import within_memory
+from regbench.models.network import Architecture, HiddenLayer, HiddenUnits, LayerWithDropout, ResidualBranch
+from regbench.models.norms import Norm
 from regbench.settings import Range
 
 Size = tuple[int, ...]
 BaseWidth = Annotated[int, Range(1, 512)]
 
-LARGEST_SMALL_SIDE = 64  # up to here the stem keeps every pixel; larger images get ImageNet's, which keeps a 16th
+LARGEST_SMALL_SIDE = 64  # up to here the stem keeps every pixel; larger images get ImageNet's, which shrinks them
 
 
 @dataclass(frozen=True)
@@ -55,15 +58,16 @@ class Block(nn.Module):
     def __init__(self, number: int, channels: int, width: int, stride: int, size: Size, norm: Norm) -> None:
         super().__init__()
         out = _strided(size, stride)
-        first = [_conv(channels, width, 3, _strides(size, stride)), norm.layer(width, out), nn.ReLU(inplace=True)]
+        first = [_conv(channels, width, 3, _strides(size, stride)), *_activation(width, out, norm)]
         self.branch = nn.Sequential(*first, _conv(width, width, 3), norm.layer(width, out), ResidualBranch(number))
         reshapes = stride > 1 or channels != width
-        self.shortcut = nn.Sequential(
-            *([_conv(channels, width, 1, stride), norm.layer(width, out)] if reshapes else [])
-        )
+        self.shortcut = nn.Sequential()
+        if reshapes:
+            self.shortcut.extend([_conv(channels, width, 1, stride), norm.layer(width, out)])
+        self.hidden = HiddenLayer("feature_map")
 
     def forward(self, x: Tensor) -> Tensor:
-        return (self.branch(x) + self.shortcut(x)).relu_()
+        return self.hidden((self.branch(x) + self.shortcut(x)).relu_())
 
 
 class PreActBlock(nn.Module):
@@ -80,10 +84,26 @@ class PreActBlock(nn.Module):
             ResidualBranch(number),
         )
         self.shortcut = _conv(channels, width, 1, stride) if stride > 1 or channels != width else None
+        self.hidden = HiddenLayer("feature_map")
 
     def forward(self, x: Tensor) -> Tensor:
         activated = self.activate(x)
-        return self.branch(activated) + (self.shortcut(activated) if self.shortcut else x)
+        return self.hidden(self.branch(activated) + (self.shortcut(activated) if self.shortcut else x))
+
+
+class ReLUAfterNorm(nn.ReLU):
+    """Overwrites the norm's output, which saves memory, unless a hook may have kept that output."""
+
+    def __init__(self, norm: nn.Module) -> None:
+        super().__init__()
+        self.follows = (norm,)  # in a tuple, so that the norm is not registered a second time
+        # With no norm its input may be the shortcut's too, and must be left as it is.
+        self.may_overwrite = not isinstance(norm, nn.Identity)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.may_overwrite and not is_hooked(self) and not is_hooked(*self.follows):
+            return input.relu_()
+        return input.relu()
 
 
 class MeanOverPositions(nn.Module):
@@ -91,6 +111,7 @@ class MeanOverPositions(nn.Module):
         return x.flatten(2).mT.mean(1)  # taken this way round, its gradient stays channels-last
 
 
+@within_memory()
 def _assemble(
     shape: Size,
     outputs: int,
@@ -117,13 +138,13 @@ def _assemble(
             channels, size = width, _strided(size, stride)
     if pre_activation:
         layers.append(_activation(channels, size, norm))
-    head = [MeanOverPositions(), HiddenUnits() if head_dropout else nn.Identity(), nn.Linear(channels, outputs)]
-    return nn.Sequential(*layers, *head)
+    features = LayerWithDropout("units") if head_dropout else HiddenLayer("units")
+    return nn.Sequential(*layers, MeanOverPositions(), features, nn.Linear(channels, outputs))
 
 
-def _activation(channels: int, size: Size, norm: Norm) -> nn.Module:
-    # Without a norm the ReLU's input may be the shortcut's too, and must be left as it is.
-    return nn.Sequential(norm.layer(channels, size), nn.ReLU(inplace=not isinstance(norm, NoNorm)))
+def _activation(channels: int, size: Size, norm: Norm) -> nn.Sequential:
+    layer = norm.layer(channels, size)
+    return nn.Sequential(layer, ReLUAfterNorm(layer))
 
 
 def _conv(channels: int, width: int, kernel: int, stride: int | tuple[int, int] = 1) -> nn.Module:
@@ -136,4 +157,4 @@ def _strides(size: Size, stride: int) -> tuple[int, int]:
 
 
 def _strided(size: Size, stride: int) -> Size:
-    return tuple(-(-side // stride) for side in size)
+    return tuple(math.ceil(side / stride) for side in size)

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from regbench.data.schema import Schema
 from regbench.errors import BadInput
-from regbench.models.network import Architecture, HiddenUnits
-from regbench.models.norms import NoNorm, Norm, OwnNorm
+from regbench.models.memory import within_memory
+from regbench.models.network import Architecture, HiddenLayer, LayerWithDropout
+from regbench.models.norms import NoNorm, Norm, OwnNorm, normalize_and_pool
 from regbench.settings import Auto, NonNegative, Range
 
 Width = Annotated[int, Range(1, 16_384)]
@@ -28,12 +29,14 @@ class MLP(Architecture):
     widths: list[Width]
     init_std: NonNegative | None
 
+    @within_memory()
     def build(self, schema: Schema, norm: Norm) -> nn.Module:
         _check_layers(self.widths, norm)
         layers: list[nn.Module] = [nn.Flatten()]
         features = math.prod(schema.shape)
         for width in self.widths:
-            layers += [before_norm(nn.Linear(features, width), norm), norm.layer(width), nn.ReLU(), HiddenUnits()]
+            linear = before_norm(nn.Linear(features, width), norm)
+            layers += [linear, norm.layer(width), nn.ReLU(), LayerWithDropout("units")]
             features = width
         return _initialized(nn.Sequential(*layers, nn.Linear(features, schema.outputs)), self.init_std)
 
@@ -44,6 +47,7 @@ class CNN(Architecture):
     hidden: Width
     init_std: NonNegative | None
 
+    @within_memory()
     def build(self, schema: Schema, norm: Norm) -> nn.Module:
         _check_layers(self.widths, norm)
         # A row is a signal: an image of one channel that is one pixel high.
@@ -53,7 +57,8 @@ class CNN(Architecture):
         for width in self.widths:
             layers.append(block := ConvBlock(channels, width, size, norm))
             channels, size = width, block.pooled_size
-        layers += [FlattenByPosition(), nn.Linear(channels * math.prod(size), self.hidden), nn.ReLU(), HiddenUnits()]
+        linear = nn.Linear(channels * math.prod(size), self.hidden)
+        layers += [FlattenByPosition(), linear, nn.ReLU(), LayerWithDropout("units")]
         return _initialized(nn.Sequential(*layers, nn.Linear(self.hidden, schema.outputs)), self.init_std)
 
 
@@ -83,9 +88,10 @@ class ConvBlock(nn.Module):
             nn.Conv2d(channels, width, (3 if height > 1 else 1, 3), padding=(int(height > 1), 1)), norm
         )
         self.norm = norm.layer(width, size)
+        self.hidden = HiddenLayer("feature_map")
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.norm.then_pool(self.conv(x), self.window).relu()
+        return self.hidden(normalize_and_pool(self.norm, self.conv(x), self.window).relu())
 
 
 class FlattenByPosition(nn.Module):

@@ -79,7 +79,8 @@ class SwappedNorm(nn.Module):
         super().__init__()
         self.axis = -1 if _has_channels_last(call.module) else 1
         size = list(call.shape[1:])
-        self.norm = norm.layer(size.pop(min(self.axis, 0)), tuple(size))
+        channels = size.pop(-1 if self.axis == -1 else 0)
+        self.norm = norm.layer(channels, (*size, 1) if len(size) == 1 else tuple(size))  # a sequence is a narrow map
         ours = self.norm.state_dict()
         theirs = call.module.state_dict().items()
         self.norm.load_state_dict({k: v for k, v in theirs if k in ours and v.shape == ours[k].shape}, strict=False)

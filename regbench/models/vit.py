@@ -11,8 +11,9 @@ from torch import Tensor, nn
 
 from regbench.data.schema import Schema
 from regbench.errors import BadInput
-from regbench.models.cpu_kernels import attend
-from regbench.models.network import Architecture, HiddenUnits, ResidualBranch
+from regbench.models.attention import attend
+from regbench.models.memory import within_memory
+from regbench.models.network import Architecture, HiddenLayer, HiddenUnits, LayerWithDropout, ResidualBranch
 from regbench.models.norms import LayerNorm, Norm, OwnNorm
 from regbench.settings import Auto, Count, Range
 
@@ -30,6 +31,7 @@ class ViT(Architecture):
     def for_data(self, schema: Schema) -> "ViT":
         return replace(self, patch=self._patch(schema))
 
+    @within_memory()
     def build(self, schema: Schema, norm: Norm) -> nn.Module:
         if self.width % self.heads:
             raise BadInput(f"model.heads={self.heads} must divide model.width={self.width}.")
@@ -45,7 +47,7 @@ class ViT(Architecture):
         if any(getattr(layer, "num_groups", 0) == self.width for layer in last.modules()):
             last = nn.Identity()  # instance norm would make the mean over the tokens the same for every image
         head = [last, MeanOverTokens(), nn.Linear(self.width, schema.outputs)]
-        return nn.Sequential(patches, HiddenUnits(), *blocks, *head)
+        return nn.Sequential(patches, LayerWithDropout("tokens"), *blocks, *head)
 
     def _patch(self, schema: Schema) -> int:
         return math.ceil(max(self.image_shape(schema)[1:]) / PATCHES_A_SIDE) if self.patch == "auto" else self.patch
@@ -87,10 +89,11 @@ class Block(nn.Module):
         self.attend = nn.Sequential(norm_layer(), Attention(width, heads), HiddenUnits(), ResidualBranch(number))
         mlp = [nn.Linear(width, 2 * width), nn.GELU(), HiddenUnits(), nn.Linear(2 * width, width), HiddenUnits()]
         self.transform = nn.Sequential(norm_layer(), *mlp, ResidualBranch(number))
+        self.hidden = HiddenLayer("tokens")
 
     def forward(self, tokens: Tensor) -> Tensor:
         tokens = tokens + self.attend(tokens)
-        return tokens + self.transform(tokens)
+        return self.hidden(tokens + self.transform(tokens))
 
 
 class OnTokens(nn.Module):

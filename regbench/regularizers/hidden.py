@@ -1,12 +1,12 @@
 """Dropping hidden units and residual branches."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from regbench.models.network import HiddenUnits, ResidualBranch
+from regbench.models.network import HiddenUnits, InnerDropout, ResidualBranch
 from regbench.optim.optimizers import Optimizer
 from regbench.randomness import Stream
 from regbench.regularizers.base import Plan, Regularizer
@@ -24,7 +24,7 @@ class Dropout(Regularizer):
         return self.p == 0
 
     def adapt(self, plan: Plan) -> None:
-        if not any(isinstance(module, HiddenUnits) for module in plan.model.modules()):
+        if not any(isinstance(module, HiddenUnits | InnerDropout) for module in plan.model.modules()):
             raise self.refuse("this model has no hidden units to drop. Use model=mlp, or +reg=noise on the inputs")
 
     def setup(self, model: nn.Module, optimizer: Optimizer, plan: Plan, rng: Stream) -> None:
@@ -33,13 +33,25 @@ class Dropout(Regularizer):
         threshold, scale = dropped - 2**15, 2**16 / (2**16 - dropped)
 
         def drop(x: Tensor) -> Tensor:
+            if not self.acting:
+                return x
             mask = torch.empty_like(x, requires_grad=False)
             torch.ge(rng.int16(x.numel()).as_strided(mask.shape, mask.stride()), threshold, out=mask)
             return x * mask.mul_(scale)
 
+        def choose_rate() -> float:
+            if not self.acting:
+                return 0.0
+            if plan.device.type != "cpu":
+                # torch draws these masks itself. cuDNN keeps a generator of its own, which only a new seed rewinds.
+                torch.manual_seed(int(rng.host.integers(2**63)))
+            return self.p
+
         for module in model.modules():
             if isinstance(module, HiddenUnits):
-                module.drop = drop
+                module.attach(drop)
+            elif isinstance(module, InnerDropout):
+                module.choose_rate = choose_rate
 
 
 @dataclass
@@ -53,19 +65,21 @@ class StochasticDepth(Regularizer):
         return self.p == 0
 
     def adapt(self, plan: Plan) -> None:
-        self.branches = [module for module in plan.model.modules() if isinstance(module, ResidualBranch)]
-        if not self.branches:
+        if not _branches(plan.model):
             raise self.refuse("this model has no residual blocks. Use model=resnet18, preact_resnet18, wrn or vit")
 
     def setup(self, model: nn.Module, optimizer: Optimizer, plan: Plan, rng: Stream) -> None:
-        blocks = max(branch.block for branch in self.branches)
-        for branch in self.branches:
-            branch.drop = _drop_examples(self.p * branch.block / blocks, rng)
+        branches = _branches(model)
+        blocks = max(branch.block for branch in branches)
+        for branch in branches:
+            branch.attach(partial(self._drop_examples, self.p * branch.block / blocks, rng))
 
-
-def _drop_examples(p: float, rng: Stream) -> Callable[[Tensor], Tensor]:
-    def drop(x: Tensor) -> Tensor:
+    def _drop_examples(self, p: float, rng: Stream, x: Tensor) -> Tensor:
+        if not self.acting:
+            return x
         survives = rng.host.random((len(x), *[1] * (x.ndim - 1))) >= p
         return x * rng.put(survives / (1 - p), x.dtype)
 
-    return drop
+
+def _branches(model: nn.Module) -> list[ResidualBranch]:
+    return [module for module in model.modules() if isinstance(module, ResidualBranch)]

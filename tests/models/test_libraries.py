@@ -114,7 +114,7 @@ def test_residual_branches_are_found_and_nothing_drops_unless_listed(tiny_images
 def test_dropping_a_branch_leaves_the_shortcut(tiny_images, norm):
     model = model_of(*tiny_images, "model=torchvision", f"norm={norm}").train()
     for site in of_kind(model, ResidualBranch):
-        site.drop = torch.zeros_like
+        site.attach(torch.zeros_like)
     resnet, x = model.body.model, torch.rand(2, 64, 4, 4)
     assert torch.equal(resnet.layer1(x), x)
     torch.testing.assert_close(resnet.layer2(x), resnet.layer2[0].downsample(x).relu())

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from regbench.errors import BadInput
-from regbench.models.norms import BatchNorm, GroupNorm, InstanceNorm, LayerNorm, NoNorm
+from regbench.models.norms import BatchNorm, GroupNorm, InstanceNorm, LayerNorm, NoNorm, normalize_and_pool
 from tests.training.tiny import finish, state_of, trained, weights_of
 
 PAIRS = [
@@ -29,7 +29,7 @@ def compare(norm, theirs, x, window, scale_shift, training, tolerance):
             parameter.data.copy_(values)
     exact = x.double().requires_grad_()
     x = x.clone().requires_grad_()
-    result = ours.then_pool(x, window) if window else ours(x)
+    result = normalize_and_pool(ours, x, window) if window else ours(x)
     expected = F.max_pool2d(theirs(exact), window) if window else theirs(exact)
     upstream = torch.randn(result.shape).to(x.dtype)
     gradients = torch.autograd.grad(result, [x, *ours.parameters()], upstream)
@@ -37,7 +37,7 @@ def compare(norm, theirs, x, window, scale_shift, training, tolerance):
     pairs = [(result, expected), *zip(gradients, expected_gradients, strict=True)]
     pairs += zip(map(torch.clone, ours.buffers()), theirs.buffers(), strict=True)
     with torch.no_grad():
-        pairs.append((ours.then_pool(x.detach(), window) if window else ours(x.detach()), expected))
+        pairs.append((normalize_and_pool(ours, x.detach(), window) if window else ours(x.detach()), expected))
     for actual, wanted in pairs:
         assert (actual.double() - wanted).norm() <= tolerance * (wanted.double().norm() + 1e-3)
 

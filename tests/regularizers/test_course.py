@@ -107,9 +107,9 @@ def test_a_sam_step_follows_the_formula_and_moves_the_statistics_once(tiny_image
 def test_both_of_sams_passes_see_the_same_attack_and_masks(tiny_images):
     state = state_of(*tiny_images, "epochs=1", "model=mlp", "+reg=sam+dropout+fgsm+mixup")
     site = next(module for module in state.model.modules() if isinstance(module, HiddenUnits))
-    inputs, masks, drop = [], [], site.drop
+    inputs, masks, drop = [], [], site.functions.pop()
     state.model.register_forward_pre_hook(lambda model, args: inputs.append(args[0]) if model.training else None)
-    site.drop = lambda x: (masks.append(drop(torch.ones_like(x))), x * masks[-1])[1]
+    site.attach(lambda x: (masks.append(drop(torch.ones_like(x))), x * masks[-1])[1])
     finish(state)
     for seen in inputs, masks:
         assert [torch.equal(a, b) for a, b in pairwise(seen)] == [True, False, True]
