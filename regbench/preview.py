@@ -47,9 +47,7 @@ def preview_rows(configs: Mapping[str, Mapping[str, Any]], count: int) -> dict[s
     plain = prepare({**first, "reg": {}, "epochs": "auto", "steps": VICTIM_STEPS})
     data, choice = plain.plan.data, first["dataset"]["choice"]
     if not data.schema.pixels:
-        raise BadInput(
-            f"dataset={choice} has no images of bytes or of floats from 0 to 1, so there is nothing to draw."
-        )
+        raise BadInput(f"dataset={choice} has no images that run from black to white, so there is nothing to draw.")
     shown = data.train.subset(np.random.default_rng(plain.plan.seed).permutation(len(data.train))[:count])
     victim = cache(lambda: _trained_weights(plain))
     rows = {"original": as_bytes(shown.stored())}

@@ -18,6 +18,7 @@ reg:
     eps: 8/255
     steps: 10
     step_size: 2/255
+    train_mode: true
   early_stopping:
     patience: 200  # train to the end, and save the most robust epoch
 

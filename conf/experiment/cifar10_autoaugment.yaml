@@ -1,5 +1,5 @@
 # @package _global_
-# The CIFAR-10 recipe of AutoAugment with Cutout (Cubuk et al., 2019). Needs a GPU.
+# AutoAugment with Cutout on CIFAR-10 (Cubuk et al., 2019), with torchvision's form of the policy. Needs a GPU.
 defaults:
   - override /dataset: cifar10
   - override /model: wrn
@@ -16,10 +16,14 @@ schedule:
 reg:
   weight_decay:
     lam: 5e-4
+    include_bias: true
+    include_norm: true
 
 study:
   title: AutoAugment on CIFAR-10
-  claim: The published test error of WRN-40-2 falls from 5.3% to 3.7%.
+  claim: >-
+    The published test error of WRN-40-2 falls from 5.3% to 3.7%. The authors' code has 95 sub-policies and other
+    magnitudes, and applies them before the crop; this recipe has torchvision's 25, after it.
 
 hydra:
   mode: MULTIRUN

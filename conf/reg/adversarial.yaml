@@ -6,3 +6,4 @@ norm: linf  # or l2
 steps: 7  # of the attack
 step_size: auto  # 2.5 eps / steps
 weight: 1.0  # the attacked inputs' share of the loss; the rest is the clean loss
+train_mode: false  # true attacks with dropout on and with the batch's own statistics, which the attack then moves

@@ -7,3 +7,4 @@ chain_depth: -1  # operations a chain; -1 draws 1 to 3
 alpha: 1.0  # of the Beta and Dirichlet distributions of the blend's weights
 all_ops: true  # false leaves out brightness, color, contrast and sharpness
 consistency: 0  # the weight of the Jensen-Shannon loss, which triples the work; the paper has 12
+one_pass: true  # with consistency, the image and its blends are one batch, so batch norm sees them together

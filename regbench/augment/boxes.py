@@ -55,11 +55,15 @@ def windows(images: Tensor, positions: np.ndarray, corners: np.ndarray, size: Se
 
 def enlarge(images: Tensor, boxes: Boxes) -> Tensor:
     """Replaces each image with its box, stretched to the full size."""
-    down, across = (np.zeros((len(images), 2, side)) for side in images.shape[-2:])
-    for axis, points in enumerate([down[:, 1], across[:, 0]]):
-        side, sizes = points.shape[1], boxes.sizes[:, axis, None]
+
+    def sources(axis: int) -> np.ndarray:
+        """Where each row or column is read from, in pixels from the centre. It never leaves the box."""
+        side, sizes = images.shape[2 + axis], boxes.sizes[:, axis, None]
         inside = np.clip((np.arange(side) + 0.5) * sizes / side, 0.5, sizes - 0.5)
-        points[:] = boxes.corners[:, axis, None] + inside - side / 2
+        return boxes.corners[:, axis, None] + inside - side / 2
+
+    y, x = sources(0), sources(1)
+    down, across = np.stack([np.zeros_like(y), y], axis=1), np.stack([x, np.zeros_like(x)], axis=1)
     for piece in pieces(images):
         images[piece] = sample(images[piece], across[piece], down[piece], "bilinear")
     return images
@@ -70,7 +74,9 @@ def paint(images: Tensor, boxes: Boxes, fill: Tensor) -> Tensor:
     starts, ends = boxes.corners[..., None], (boxes.corners + boxes.sizes)[..., None]
     lines = np.arange(max(images.shape[-2:]))
     covered = beside(images, (starts <= lines) & (lines < ends), torch.uint8)
-    inside = covered[:, :1, : images.shape[-2], None] * covered[:, 1:, None, : images.shape[-1]]
+    rows, columns = covered[:, 0, : images.shape[-2]], covered[:, 1, : images.shape[-1]]
+    inside = rows[:, None, :, None] * columns[:, None, None, :]
     if images.is_floating_point():
         return torch.where(inside.bool(), fill, images)
-    return images.add_((fill - images).mul_(inside))  # bytes wrap around; `torch.where` is ten times as slow
+    # For bytes `torch.where` is ten times as slow. This sum is exact, since they wrap around.
+    return images.add_((fill - images).mul_(inside))

@@ -30,25 +30,28 @@ def contrast(images: Tensor, amounts: np.ndarray) -> Tensor:
 
 def sharpness(images: Tensor, amounts: np.ndarray) -> Tensor:
     """Moves away from a 3 x 3 blur whose centre weighs 5 and its neighbours 1. The border is left alone."""
-    width = images.shape[-1]
-    if min(images.shape[-2:]) < 3:
+    height, width = images.shape[-2:]
+    if min(height, width) < 3:
         return images
     # Sums along one flat line are far faster than a convolution; those that wrap around fall on the border.
     blurred = images.contiguous().float()
     line = blurred.view(-1)
-    across = line[:-2].add(line[1:-1]).add_(line[2:])
-    block = across[: -2 * width].add(across[width:-width]).add_(across[2 * width :])
-    line[width + 1 : -width - 1].mul_(4).add_(block).div_(13).round_()
-    blurred[..., :: width - 1] = images[..., :: width - 1]
-    blurred[..., :: images.shape[-2] - 1, :] = images[..., :: images.shape[-2] - 1, :]
+    sums_of_3 = line[:-2].add(line[1:-1]).add_(line[2:])
+    sums_of_9 = sums_of_3[: -2 * width].add(sums_of_3[width:-width]).add_(sums_of_3[2 * width :])
+    line[width + 1 : -width - 1].mul_(4).add_(sums_of_9).div_(13).round_()  # the centre is in its sum once already
+    first_and_last_row, first_and_last_column = slice(None, None, height - 1), slice(None, None, width - 1)
+    blurred[..., first_and_last_column] = images[..., first_and_last_column]
+    blurred[..., first_and_last_row, :] = images[..., first_and_last_row, :]
     return _away_from(blurred, images, amounts)
 
 
 def posterize(images: Tensor, bits: np.ndarray) -> Tensor:
+    """Keeps so many of the highest bits."""
     return images & for_each(images, 256 - 2 ** (8 - bits), torch.uint8)
 
 
 def solarize(images: Tensor, thresholds: np.ndarray) -> Tensor:
+    """Inverts the levels from the threshold up: for bytes, 255 - x is x XOR 255."""
     bright = images >= for_each(images, np.ceil(thresholds), torch.uint8)
     return bright.view(torch.uint8).mul_(255).bitwise_xor_(images)
 
@@ -71,11 +74,11 @@ def equalize(images: Tensor, _: np.ndarray) -> Tensor:
     levels = planes.long()
     counts = torch.zeros(len(planes), 256, device=images.device)
     counts.scatter_add_(1, levels, counts.new_ones(1, 1).expand_as(levels))
-    brightest = counts.gather(1, planes.amax(1, keepdim=True).long())
-    step = (planes.shape[1] - brightest).div_(255).floor_()
-    darker = counts.cumsum(1).sub_(counts)
-    tables = darker.add_(step.div(2).floor_()).div_(step.clamp(min=1)).clamp_(max=255)
-    too_few = (step == 0).float()  # such a channel keeps its levels
+    at_brightest = counts.gather(1, planes.amax(1, keepdim=True).long())
+    per_level = (planes.shape[1] - at_brightest).div_(255).floor_()  # the pixels that each new level takes
+    darker = counts.cumsum(1).sub_(counts)  # for each level, the pixels below it
+    tables = darker.add_(per_level.div(2).floor_()).div_(per_level.clamp(min=1)).clamp_(max=255)
+    too_few = (per_level == 0).float()  # such a channel keeps its levels
     tables.mul_(1 - too_few).addcmul_(too_few, torch.arange(256.0, device=images.device))
     return truncated(tables).gather(1, levels).view(images.shape)
 

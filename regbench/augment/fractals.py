@@ -21,20 +21,23 @@ def draw_fractals(host: np.random.Generator, count: int, shape: tuple[int, ...])
 def _draw(host: np.random.Generator, pictures: Tensor) -> None:
     count, channels, height, width = pictures.shape
 
-    def on_circle(low: float, high: float) -> np.ndarray:
+    def in_ring(low: float, high: float) -> np.ndarray:
+        """For each picture, a complex number at any angle, with a length from `low` to `high`."""
         return host.uniform(low, high, count) * np.exp(2j * np.pi * host.random(count))
 
     def parts(numbers: np.ndarray) -> tuple[Tensor, Tensor]:
         return for_each(pictures, numbers.real.copy()), for_each(pictures, numbers.imag.copy())
 
-    turn = on_circle(0.95, 1.15)  # c lies near the edge of the Mandelbrot set's main bulb, where the sets are richest
-    (c_x, c_y), (trap_x, trap_y) = parts(turn / 2 - turn**2 / 4), parts(on_circle(0, 0.8))
-    (centre_x, centre_y), (zoom_x, zoom_y) = parts(on_circle(0, 0.7)), parts(on_circle(0.3, 1.1))
+    turn = in_ring(0.95, 1.15)  # c lies near the edge of the Mandelbrot set's main bulb, where the sets are richest
+    c_x, c_y = parts(turn / 2 - turn**2 / 4)
+    trap_x, trap_y = parts(in_ring(0, 0.8))  # the point; the line is the vertical through it
+    centre_x, centre_y = parts(in_ring(0, 0.7))
+    zoom_x, zoom_y = parts(in_ring(0.3, 1.1))  # scales and turns the view
     down = torch.linspace(-1, 1, height)[:, None] * height / max(height, width)
     across = torch.linspace(-1, 1, width) * width / max(height, width)
     x, y = centre_x + zoom_x * across - zoom_y * down, centre_y + zoom_y * across + zoom_x * down
     to_point, to_line = torch.ones_like(x), torch.ones_like(x)
-    for _ in range(ITERATIONS):
+    for _ in range(ITERATIONS):  # z becomes z² + c
         x, y = (x * x - y * y + c_x).clamp_(-FAR, FAR), (2 * x * y + c_y).clamp_(-FAR, FAR)
         to_point = to_point.minimum((x - trap_x).square_().add_((y - trap_y).square_()))
         to_line = to_line.minimum((x - trap_y).abs_())

@@ -38,7 +38,8 @@ def select(images: Tensor, positions: np.ndarray) -> Tensor:
 def pieces(images: Tensor, start: int = 0, stop: int | None = None) -> Iterator[slice]:
     """Cuts a range of images into runs that fit a CPU's cache. A GPU does best with the whole range."""
     stop = len(images) if stop is None else stop
-    length = max(1, CACHED_VALUES // images.shape[1:].numel() if images.device.type == "cpu" else stop - start)
+    at_once = CACHED_VALUES // images.shape[1:].numel() if images.device.type == "cpu" else stop - start
+    length = max(at_once, 1)
     return (slice(first, min(first + length, stop)) for first in range(start, stop, length))
 
 
@@ -50,11 +51,11 @@ def by_group(images: Tensor, groups: np.ndarray, change: Callable[[int, Tensor, 
     for group in range(1, len(ends)):
         for piece in pieces(images, ends[group - 1], ends[group]):
             ordered[piece] = change(group, ordered[piece], order[piece])
-    back = np.empty_like(order)
-    back[order] = np.arange(len(order))
-    return select(ordered, back)  # gathering copies whole images; scattering would go byte by byte
+    sorted_places = np.empty_like(order)
+    sorted_places[order] = np.arange(len(order))
+    return select(ordered, sorted_places)  # gathering copies whole images; scattering would go byte by byte
 
 
 def truncated(values: Tensor) -> Tensor:
-    """Floats from 0 to 255 as bytes. The detour is vectorized, and three times as fast as the direct cast."""
+    """Floats from 0 to 255 as bytes. Going through int16 is vectorized, and three times as fast as the direct cast."""
     return values.to(torch.int16).to(torch.uint8)

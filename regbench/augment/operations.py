@@ -32,6 +32,7 @@ RECOLOURINGS = ENHANCEMENTS | {
     "Invert": colour.invert,
 }
 OPERATIONS = ("Identity", *MOVES, *RECOLOURINGS)  # an operation's number is its place here
+IDENTITY = OPERATIONS.index("Identity")
 WITHOUT_MAGNITUDE = ("Identity", "AutoContrast", "Equalize", "Invert")
 SIGNED = np.array([name in MOVES or name in ENHANCEMENTS for name in OPERATIONS])  # these go either way, at even odds
 
@@ -43,7 +44,7 @@ class Scale:
     bins: int = 10
     shear: float = 0.3
     shift: float = 150 / 331  # of the side
-    shift_pixels: float = 0
+    shift_pixels: float = 0  # added to that
     degrees: float = 30
     enhancement: float = 0.9
     bits: tuple[int, int] = (8, 4)  # at the lowest magnitude and at the top
@@ -51,6 +52,7 @@ class Scale:
 
 
 def numbers(*, without: tuple[str, ...]) -> np.ndarray:
+    """The numbers of all the operations but these."""
     return np.array([number for number, name in enumerate(OPERATIONS) if name not in without])
 
 
@@ -80,7 +82,7 @@ def apply(images: Tensor, operations: np.ndarray, amounts: np.ndarray, interpola
             return MOVES[name](group, amounts[positions], interpolation)
         return RECOLOURINGS[name](group, amounts[positions])
 
-    return by_group(images, np.where(SIGNED[operations] & (amounts == 0), 0, operations), change)
+    return by_group(images, np.where(SIGNED[operations] & (amounts == 0), IDENTITY, operations), change)
 
 
 def step(

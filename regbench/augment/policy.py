@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from regbench.augment import operations
-from regbench.augment.operations import OPERATIONS, SIGNED, WITHOUT_MAGNITUDE, Scale
+from regbench.augment.operations import IDENTITY, OPERATIONS, SIGNED, WITHOUT_MAGNITUDE, Scale
 from regbench.errors import BadInput, suggest
 from regbench.files import replacing, user_path
 
@@ -60,8 +60,9 @@ class Policy:
 
     def __init__(self, sub_policies: Sequence[Sequence[Step]]) -> None:
         self.sub_policies = [tuple(steps) for steps in sub_policies]
+        # Each table has a row for each step and a column for each sub-policy. Short ones end in steps never taken.
         shape = (max(map(len, sub_policies)), len(sub_policies))
-        self._operations, self._magnitudes = np.zeros(shape, int), np.zeros(shape, int)
+        self._operations, self._magnitudes = np.full(shape, IDENTITY), np.zeros(shape, int)
         self._probabilities = np.zeros(shape)
         for column, steps in enumerate(sub_policies):
             for row, (operation, probability, magnitude) in enumerate(steps):
@@ -77,7 +78,9 @@ class Policy:
             self._operations, self._probabilities, self._magnitudes, strict=True
         ):
             taken = host.random(len(images)) < probabilities[chosen]
-            images = operations.step(images, numbers[chosen] * taken, magnitudes[chosen], SCALE, host)
+            images = operations.step(
+                images, np.where(taken, numbers[chosen], IDENTITY), magnitudes[chosen], SCALE, host
+            )
         return images
 
     def in_words(self, shape: tuple[int, ...]) -> list[str]:

@@ -49,6 +49,7 @@ class Dataset:
     names_hash: str = ""  # of the classes' and the inputs' names, which `hash` leaves out
     held_out: np.ndarray  # fingerprints that are found in dev or test and nowhere else in the source
     metric: Literal["accuracy", "balanced_accuracy", "rmse"]  # what `metric=auto` means here
+    on_disk: bool = False  # the store is mapped from a file, and may be larger than memory
     class_weights: Tensor | None = None  # for the training loss; their mean over train examples is 1
     notes: tuple[str, ...] = ()  # for the user: what was made of their columns or files
     nominal_size: int | None = None  # about len(train), but equal for all folds and under refit, so defaults are too

@@ -89,6 +89,7 @@ class Source(Splitter, ABC):
             source_hash=_digest(prints, targets.values, test),
             names_hash=_names_hash(targets, inputs),
             held_out=held_out,
+            on_disk=isinstance(inputs.store, np.memmap),
             metric=metric,
             class_weights=_balancing(labels, len(targets.classes)) if self.class_weight == "balanced" else None,
             notes=examples.notes + inputs.notes + split_notes + class_notes,

@@ -82,10 +82,11 @@ def pgd(
     start: Tensor,
     steps: int,
     step_size: float,
+    train_mode: bool = False,
 ) -> Tensor:
     """The inputs near `inputs` that raise `loss`, the batch mean of a loss of the model's outputs."""
     perturbed, delta = ball.perturb(inputs, start)
-    with held_still(model), torch.enable_grad():
+    with held_still(model, train_mode), torch.enable_grad():
         for _ in range(steps):
             total = loss(model(perturbed.requires_grad_())) * len(inputs)  # a mean's gradients underflow in fp16
             (gradient,) = torch.autograd.grad(total, perturbed)
@@ -94,9 +95,9 @@ def pgd(
 
 
 @contextmanager
-def held_still(model: nn.Module) -> Iterator[None]:
-    """Eval mode, so that no statistics move and no masks are drawn, and no gradients for the weights."""
-    training = [module for module in model.modules() if module.training]
+def held_still(model: nn.Module, train_mode: bool = False) -> Iterator[None]:
+    """No gradients for the weights. Without `train_mode`, no statistics move and no masks are drawn either."""
+    training = [module for module in model.modules() if module.training and not train_mode]
     learning = [parameter for parameter in model.parameters() if parameter.requires_grad]
 
     def switch(on: bool) -> None:

@@ -50,9 +50,10 @@ def brightness(images: Tensor, added: float, rng: Stream) -> Tensor:
 
 
 def pixelation(images: Tensor, share: float, rng: Stream) -> Tensor:
+    """It works on the CPU, since MPS averages over areas only where one size divides the other."""
     size = images.shape[2:]
-    coarse = F.interpolate(images, [max(round(side * share), 1) for side in size], mode="area")
-    return F.interpolate(coarse, size, mode="nearest-exact")
+    coarse = F.interpolate(images.cpu(), [max(round(side * share), 1) for side in size], mode="area")
+    return F.interpolate(coarse, size, mode="nearest-exact").to(images.device)
 
 
 def jpeg(images: Tensor, quality: float, rng: Stream) -> Tensor:

@@ -88,11 +88,14 @@ def _quietly() -> Iterator[None]:
 def description(schema: Schema) -> dict[str, Any]:
     inputs: dict[str, Any] = {"name": INPUT, "dtype": "float32", "shape": ["batch", *schema.shape]}
     outputs: dict[str, Any] = {"name": OUTPUT, "dtype": "float32", "shape": ["batch", schema.outputs]}
-    if schema.pixels:
+    if schema.kind == "images":
         colours = {1: "grey", 3: "RGB"}.get(schema.shape[0], f"{schema.shape[0]}-channel")
         stretched = schema.preparation.get("resize") == "stretch"
         fit = "stretch an image to fit" if stretched else "crop an image about its centre and scale it to fit"
-        inputs["meaning"] = f"{colours} images, channels first, from 0 to 1. If its size differs, {fit} (bilinear)."
+        values = "from 0 to 1" if schema.pixels else "in the data's own units, unscaled"
+        if schema.preparation.get("divide_by") == 65535:
+            values += " (16-bit values divided by 65535)"
+        inputs["meaning"] = f"{colours} images, channels first, {values}. If its size differs, {fit} (bilinear)."
     else:
         inputs["meaning"] = "Numbers in the data's own units. The model standardizes them itself."
     if schema.classes:

@@ -76,8 +76,9 @@ class TrainedModel(nn.Module):
         shape = tuple(self.schema.shape)
         if isinstance(examples, np.ndarray | Tensor) and examples.shape[1:] == shape:
             values = examples if isinstance(examples, Tensor) else torch.from_numpy(examples.copy())
-            if self.schema.pixels and values.dtype != torch.uint8 and (values > 1.5).any():
-                raise BadInput("predict takes pixels as bytes, or as floats from 0 to 1. Divide these by 255.")
+            if self.schema.pixels and values.dtype != torch.uint8 and (values.float() > 1.5).any():
+                white = max(self.schema.preparation.get("divide_by", 255), 255)
+                raise BadInput(f"predict takes pixels as bytes, or as floats from 0 to 1. Divide these by {white}.")
             return values if self.schema.pixels and values.dtype == torch.uint8 else values.float()
         given = f"the shape {tuple(examples.shape)}" if hasattr(examples, "shape") else f"a {type(examples).__name__}"
         takes = "PIL images" if self.schema.kind == "images" else "a DataFrame"

@@ -47,7 +47,9 @@ class Attack(Regularizer):
         self.ball = Ball.around(schema, self.eps, self.norm, plan.device)
         self.losses, self.metric = losses_for(schema), plan.metric
 
-    def against_targets(self, model: nn.Module, x: Tensor, y: Tensor, steps: int, size: float, rng: Stream) -> Tensor:
+    def against_targets(
+        self, model: nn.Module, x: Tensor, y: Tensor, steps: int, size: float, rng: Stream, train_mode: bool = False
+    ) -> Tensor:
         start = self.ball.random_point(x, rng)
         return pgd(
             model,
@@ -57,6 +59,7 @@ class Attack(Regularizer):
             start=start,
             steps=steps,
             step_size=size,
+            train_mode=train_mode,
         )
 
     def measure(self, model: nn.Module, scorer: Scorer, rng: Stream) -> dict[str, float]:
@@ -81,6 +84,7 @@ class Adversarial(Attack):
     steps: Steps
     step_size: Positive | Auto
     weight: Share
+    train_mode: bool = False
 
     @property
     def idle(self) -> bool:
@@ -92,7 +96,9 @@ class Adversarial(Attack):
             self.step_size = TRAVEL * self.ball.eps / self.steps
 
     def attack(self, model: nn.Module, batch: Batch, rng: Stream) -> Batch:
-        perturbed = self.against_targets(model, batch.inputs, batch.targets, self.steps, float(self.step_size), rng)
+        perturbed = self.against_targets(
+            model, batch.inputs, batch.targets, self.steps, float(self.step_size), rng, self.train_mode
+        )
         return batch._replace(inputs=perturbed, views={**batch.views, "clean": batch.inputs})
 
     def loss(self, objective: Objective, model: nn.Module, batch: Batch) -> Outcome:
@@ -107,8 +113,12 @@ class Adversarial(Attack):
 class FGSM(Attack):
     """One step of 1.25 eps from a random start (Wong et al., 2020)."""
 
+    train_mode: bool = False
+
     def attack(self, model: nn.Module, batch: Batch, rng: Stream) -> Batch:
-        perturbed = self.against_targets(model, batch.inputs, batch.targets, 1, 1.25 * self.ball.eps, rng)
+        perturbed = self.against_targets(
+            model, batch.inputs, batch.targets, 1, 1.25 * self.ball.eps, rng, self.train_mode
+        )
         return batch._replace(inputs=perturbed)
 
 

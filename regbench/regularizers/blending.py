@@ -1,6 +1,8 @@
 """Regularizers that blend an image with augmented copies of itself, or with pictures. The label stays as it is."""
 
 import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -11,29 +13,47 @@ from torch import Tensor, nn
 from regbench.augment.boxes import windows
 from regbench.augment.fractals import draw_fractals
 from regbench.augment.groups import beside, for_each, pieces, select, truncated
-from regbench.augment.operations import ENHANCEMENTS, Scale, numbers, step
+from regbench.augment.operations import ENHANCEMENTS, IDENTITY, Scale, numbers, step
 from regbench.augment.pictures import read_pictures
 from regbench.augment.policy import MOST_STEPS
 from regbench.optim.optimizers import Optimizer
 from regbench.randomness import Stream
 from regbench.regularizers.base import Batch, Objective, Outcome, Plan, Regularizer
-from regbench.settings import NonNegative, Positive, Range
+from regbench.regularizers.mixing import Strength
+from regbench.settings import Range
 
 Severity = Annotated[int, Range(1, 10)]
+Concentration = Annotated[float, Range(1e-6, 1e6)]  # of a Beta or Dirichlet distribution
 Steps = Annotated[int, Range(1, MOST_STEPS)]
 SCALE = Scale(shift=1 / 3, bits=(4, 0), interpolation="bilinear")
-CHOICES = {
-    True: numbers(without=("Identity", "Invert")),
-    False: numbers(without=("Identity", "Invert", *ENHANCEMENTS)),
-}
-TINY = 1e-37
+ALL_OPS = numbers(without=("Identity", "Invert"))
+FEWER_OPS = numbers(without=("Identity", "Invert", *ENHANCEMENTS))
+TINY = 1e-37  # stands in for 0 as a base or an exponent
 FRACTALS, FEWEST_FRACTALS, FRACTAL_PIXELS = 1024, 64, 2**21
 
 
 def augment_once(images: Tensor, chosen: np.ndarray, severity: int, all_ops: bool, host: np.random.Generator) -> Tensor:
     """A copy in which the `chosen` images have each had one random operation."""
-    operations = host.choice(CHOICES[all_ops], len(images)) * chosen
+    operations = np.where(chosen, host.choice(ALL_OPS if all_ops else FEWER_OPS, len(images)), IDENTITY)
     return step(images, operations, host.integers(severity, size=len(images)), SCALE, host)
+
+
+@contextmanager
+def passed_along(model: nn.Module, extra: Tensor) -> Iterator[list[Tensor]]:
+    """The model's next call takes `extra` into its batch, unseen by the caller. The list receives those outputs."""
+    extra_outputs: list[Tensor] = []
+
+    def join(module: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        return inputs if extra_outputs else (torch.cat([inputs[0], extra]), *inputs[1:])
+
+    def part(module: nn.Module, inputs: tuple[Tensor, ...], outputs: Tensor) -> Tensor:
+        if extra_outputs:
+            return outputs
+        extra_outputs.append(outputs[-len(extra) :])
+        return outputs[: -len(extra)]
+
+    with model.register_forward_pre_hook(join), model.register_forward_hook(part, prepend=True):
+        yield extra_outputs
 
 
 @dataclass
@@ -43,9 +63,10 @@ class AugMix(Regularizer):
     severity: Severity
     mixture_width: Steps
     chain_depth: Steps | Literal[-1]
-    alpha: Positive
+    alpha: Concentration
     all_ops: bool
-    consistency: NonNegative
+    consistency: Strength
+    one_pass: bool = False  # which a config without the key means; the packaged one sets it
     order = 30
 
     def adapt(self, plan: Plan) -> None:
@@ -63,11 +84,14 @@ class AugMix(Regularizer):
 
     def loss(self, objective: Objective, model: nn.Module, batch: Batch) -> Outcome:
         """Adds the Jensen-Shannon divergence among the predictions for the image and for two blends of it."""
-        outcome = objective(batch)
         if not self.consistency:
-            return outcome
-        blends = model(torch.cat([batch.views[name] for name in self._view_names]))
-        logs = torch.stack([outcome.outputs, *blends.float().chunk(2)]).log_softmax(-1)
+            return objective(batch)
+        blends = torch.cat([batch.views[name] for name in self._view_names])
+        with ExitStack() as hooks:
+            shared = hooks.enter_context(passed_along(model, blends)) if self.one_pass else []
+            outcome = objective(batch)
+        blend_outputs = shared[0] if shared else model(blends)
+        logs = torch.stack([outcome.outputs, *blend_outputs.float().chunk(2)]).log_softmax(-1)
         log_mean = logs.logsumexp(0) - math.log(len(logs))
         divergence = (logs.exp() * (logs - log_mean)).sum(-1).mean()
         return outcome._replace(loss=outcome.loss + self.consistency * divergence)
@@ -101,7 +125,7 @@ class PixMix(Regularizer):
     """Add to or multiply the image by a fractal or an augmented copy, up to `k` times (Hendrycks et al., 2022)."""
 
     k: Annotated[int, Range(0, MOST_STEPS)]
-    beta: Positive
+    beta: Concentration
     severity: Severity
     all_ops: bool
     pictures: str | None
@@ -132,8 +156,9 @@ class PixMix(Regularizer):
         partners = [self._partners(images, pictures, (rounds > done).sum(), host) for done in range(rounds[0])]
         for piece in pieces(images):
             mixed = start[piece].float().div_(255)
-            for partner in (partner[piece] for partner in partners if len(partner) > piece.start):
-                self._mix(mixed[: len(partner)], partner, host)
+            for of_round in partners:
+                if count_in_piece := len(of_round[piece]):
+                    self._mix(mixed[:count_in_piece], of_round[piece], host)
             start[piece] = truncated(mixed.mul_(255).round_())
         return select(start, np.argsort(order))
 
@@ -141,7 +166,7 @@ class PixMix(Regularizer):
         """For each of the first `count` images, an augmented copy of it or its picture."""
         own = host.random(count) < 0.5
         copies = augment_once(images[:count], own, self.severity, self.all_ops, host)
-        return select(torch.cat([pictures[:count], copies]), np.arange(count) + count * own)
+        return select(torch.cat([pictures[:count], copies]), np.arange(count) + np.where(own, count, 0))
 
     def _mix(self, mixed: Tensor, partners: Tensor, host: np.random.Generator) -> None:
         adding = host.random(len(mixed)) < 0.5

@@ -12,9 +12,10 @@ from regbench.augment.groups import by_group, flat_colour
 from regbench.errors import BadInput
 from regbench.randomness import Stream
 from regbench.regularizers.base import Plan, Regularizer
-from regbench.settings import Auto, Natural, Positive, Range, Share
+from regbench.settings import Auto, Natural, Range, Share
 
 Area = Annotated[float, Range(0, 1, open_low=True)]
+Ratio = Annotated[float, Range(1e-6, 1e6)]
 LARGE_SIDE = 128
 
 
@@ -29,7 +30,7 @@ class ResizedCrop(Regularizer):
     """Stretch a random part of the image to the full size (Szegedy et al., 2015)."""
 
     scale: list[Area] | Auto
-    ratio: list[Positive]
+    ratio: list[Ratio]
     order = 10
     any_depth = True
 

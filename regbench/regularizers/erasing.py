@@ -14,8 +14,8 @@ from regbench.data.dataset import Dataset
 from regbench.data.images.depth import sample
 from regbench.randomness import Stream
 from regbench.regularizers.base import Plan, Regularizer
-from regbench.regularizers.cropping import Area, require_ranges
-from regbench.settings import Positive, Share
+from regbench.regularizers.cropping import Area, Ratio, require_ranges
+from regbench.settings import Share
 
 DEVIATIONS_TO_WHITE = 3
 
@@ -57,7 +57,7 @@ class RandomErasing(Regularizer):
 
     p: Share
     scale: list[Area]
-    ratio: list[Positive]
+    ratio: list[Ratio]
     value: Share | Literal["mean", "random"]
     order = 41
     any_depth = True

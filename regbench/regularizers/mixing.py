@@ -1,6 +1,7 @@
 """Changes to a batch's inputs that need no model: mixing examples, and noise."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -9,14 +10,16 @@ from torch import Tensor
 from regbench.evaluation.attacks import perturbation_units
 from regbench.randomness import Stream
 from regbench.regularizers.base import Batch, Plan, Regularizer
-from regbench.settings import NonNegative, Share
+from regbench.settings import Range, Share
+
+Strength = Annotated[float, Range(0, 1e6)]  # far past any use, and far short of overflow
 
 
 @dataclass
 class Mixing(Regularizer):
     """Each example's partner is its neighbour, since a batch is in random order already."""
 
-    alpha: NonNegative
+    alpha: Strength
 
     @property
     def idle(self) -> bool:
@@ -79,7 +82,7 @@ class Noise(Regularizer):
     """Adds Gaussian noise, in pixel units for images and in standard deviations for rows (Bishop, 1995)."""
 
     order = 30
-    std: NonNegative
+    std: Strength
 
     @property
     def idle(self) -> bool:

@@ -47,7 +47,7 @@ def prepare_search(spec: RunSpec) -> Search:
     data = job.plan.data
     if not data.schema.pixels:
         raise BadInput(
-            f"dataset={config['dataset']['choice']} has no images of bytes or of floats from 0 to 1, and a policy "
+            f"dataset={config['dataset']['choice']} has no images that run from black to white, and a policy "
             "changes pixels. To search other regularizers, use regbench tune."
         )
     if data.dev is None:

@@ -44,12 +44,10 @@ def batches(split: Split, schema: Schema, batch_size: int, stack: Stack, rng: St
 
 
 def splits_on(device: torch.device, data: Dataset) -> dict[str, Split]:
-    """Data too large for the GPU stays on the host, and crosses a chunk at a time."""
+    """Data that is mapped from disk, or is too large for the device, stays on the host and crosses in chunks."""
     stores = {id(split.store): split.store for split in data.splits.values()}
-    if device.type == "cuda":
-        room = SHARE_OF_GPU_FOR_DATA * torch.cuda.mem_get_info(device)[0]
-        if sum(store.nbytes for store in stores.values()) > room:
-            return data.splits
+    if data.on_disk or sum(store.nbytes for store in stores.values()) > SHARE_OF_GPU_FOR_DATA * _free_bytes(device):
+        return data.splits
     stores = {key: store.to(device) for key, store in stores.items()}
     return {
         name: replace(
@@ -57,3 +55,11 @@ def splits_on(device: torch.device, data: Dataset) -> dict[str, Split]:
         )
         for name, split in data.splits.items()
     }
+
+
+def _free_bytes(device: torch.device) -> float:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    if device.type == "mps":
+        return torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory()
+    return math.inf

@@ -10,6 +10,8 @@ import torch
 import regbench
 from regbench.cli import export
 from regbench.cli.main import main
+from regbench.data.schema import Schema
+from regbench.models.export import description
 from tests.data.tables import plants
 from tests.training.tiny import SMALL_WRN, run_command
 
@@ -88,3 +90,12 @@ def test_mistakes_are_named_and_nothing_is_written(runs, tmp_path, name, message
     monkeypatch.setattr(export, "find_spec", lambda package: None)
     assert main(["export", str(runs[0]), str(tmp_path / name)]) == 2
     assert message in capsys.readouterr().err and not any(tmp_path.iterdir())
+
+
+def test_the_description_says_how_deep_images_are_scaled():
+    def meaning(**facts):
+        schema = Schema(kind="images", shape=(1, 4, 4), classes=("a", "b"), mean=(0,), std=(1,), **facts)
+        return description(schema)["inputs"]["meaning"]
+
+    assert "divided by 65535" in meaning(pixels=True, preparation={"divide_by": 65535})
+    assert "own units" in meaning(pixels=False) and "0 to 1" not in meaning(pixels=False)

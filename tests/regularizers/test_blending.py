@@ -121,3 +121,24 @@ def test_unusable_pictures_are_refused(tmp_path, files, given, cause):
         (tmp_path / name).write_text("not a picture")
     with pytest.raises(BadInput, match=rf"^reg\.pixmix\.pictures.*{cause}"):
         ready("pixmix", pictures=str(tmp_path / given))
+
+
+@pytest.mark.parametrize(("one_pass", "sizes"), [(True, [24, 8]), (False, [8, 8, 16])])
+def test_batch_norm_sees_the_three_views_together(one_pass, sizes):
+    augmix, images = ready("augmix", consistency=12, one_pass=one_pass), pictures(8)
+    views = {name: view / 255 for name, view in augmix.views(images, Stream(0, "augmix")).items()}
+    model = nn.Sequential(nn.Flatten(), nn.Linear(images[0].numel(), 4), nn.BatchNorm1d(4))
+    seen = []
+    model[2].register_forward_pre_hook(lambda module, inputs: seen.append(len(inputs[0])))
+
+    def inner(batch):  # another regularizer's loss, which calls the model twice
+        outputs = model(batch.inputs)
+        return Outcome(outputs.square().mean() + 0 * model(batch.inputs).sum(), outputs)
+
+    outcome = augmix.loss(inner, model, Batch(images / 255, torch.eye(4).repeat(2, 1), torch.arange(8), views))
+    assert seen == sizes
+    if one_pass:
+        outputs = model(torch.cat([images / 255, *views.values()])).detach().view(3, 8, 4)
+        p = outputs.softmax(-1).numpy()
+        divergence = stats.entropy(p.mean(0), axis=-1).mean() - stats.entropy(p, axis=-1).mean()
+        assert outcome.loss.item() == pytest.approx(outputs[0].square().mean().item() + 12 * divergence, rel=1e-4)

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 
 import regbench
 from regbench.errors import BadInput
+from regbench.randomness import Stream
 from regbench.regularizers import Batch, Outcome
 from tests.training.tiny import finish, run_command, state_of, trained, write_images
 
@@ -139,3 +140,15 @@ def test_a_teacher_of_other_columns_is_refused(tmp_path):
     state_of(*table("age,weight,y"), *distill)
     with pytest.raises(BadInput, match="takes the column age where this table has weight"):
         state_of(*table("weight,age,y"), *distill)
+
+
+def test_in_train_mode_the_attack_follows_the_batchs_own_statistics(tiny_images):
+    state = state_of(*tiny_images, "+reg=fgsm", "reg.fgsm.train_mode=true", "reg.fgsm.eps=0.1", "precision=fp32")
+    model, (fgsm,) = state.model.train(), state.stack.members
+    inputs, targets = torch.rand(8, *state.plan.data.schema.shape) / 2 + 0.25, torch.eye(3)[torch.arange(8) % 3]
+    start = Stream(0, "attack").uniform(inputs, -0.1, 0.1).requires_grad_()
+    (gradient,) = torch.autograd.grad(F.cross_entropy(copy.deepcopy(model)(inputs + start), targets), start)
+    expected = inputs + (start + 0.125 * gradient.sign()).clamp(-0.1, 0.1)
+    attacked = fgsm.attack(model, Batch(inputs, targets, torch.arange(8)), Stream(0, "attack")).inputs
+    assert torch.isclose(attacked, expected, atol=1e-5).float().mean() > 0.99
+    assert all(parameter.grad is None for parameter in model.parameters())
