@@ -95,7 +95,7 @@ def _read_images(schema: Schema, path: Path, targets: bool) -> NewExamples:
             raise BadInput(listing.no_images(tree))
         if targets:
             files, truth = _labelled_images(schema, tree)
-        notes = listing.left_out(tree, files)
+        notes = listing.left_out(tree, [*files, *map(str, labels.label_tables(tree))])
         names = [listing.readable(os.path.relpath(file, path)) for file in files]
     else:
         raise BadInput(f"{path} is neither an image file nor a folder.")

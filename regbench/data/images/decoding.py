@@ -15,6 +15,7 @@ from regbench.errors import BadInput
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")  # not EPS, which Pillow hands to an interpreter
 GREY_MODES = ("1", "L", "LA", "La", "I", "I;16", "I;16L", "I;16B", "I;16N", "F")
 ORIENTATION, TURNED = 0x0112, (5, 6, 7, 8)  # EXIF's tag, and its values that swap height and width
+PLANAR_CONFIGURATION = 284  # a TIFF's tag, which is 2 where each channel is stored apart
 OTHER_BYTE_ORDER = {";16B": ";16L", ";16L": ";16B", ";16N": ";16B" if sys.byteorder == "little" else ";16L"}
 LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
 OVERSHOOT = 0.5  # how far past black or white, as a share of their distance, a new file's values may go
@@ -139,12 +140,14 @@ def _is_deep_colour(image: Image.Image) -> bool:
     tiles = getattr(image, "tile", None)
     if not tiles or image.format not in ("PNG", "TIFF") or not getattr(image, "filename", None):
         return False
-    layout = _layout(tiles[0][3])
-    return layout.startswith("R") and layout.endswith(tuple(OTHER_BYTE_ORDER))
+    return image.mode not in GREY_MODES and _layout(tiles[0].args).endswith(tuple(OTHER_BYTE_ORDER))
 
 
 def _deep_colour(image: Any) -> np.ndarray:
     """Decodes the file twice. Told that its bytes are in the other order, Pillow gives the low ones."""
+    in_planes = image.format == "TIFF" and image.tag_v2.get(PLANAR_CONFIGURATION) == 2
+    if in_planes or not _layout(image.tile[0].args).startswith("RGB"):
+        raise BadInput(f"{_name(image)} has 16 bits in a layout that cannot be read whole. Save it as grey or RGB PNG.")
     with Image.open(image.filename) as high, Image.open(image.filename) as low:
         low.tile = [tile._replace(args=_in_other_order(tile.args)) for tile in low.tile]
         high_bytes, low_bytes = (np.asarray(ImageOps.exif_transpose(half), np.float32) for half in (high, low))

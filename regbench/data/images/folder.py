@@ -63,7 +63,7 @@ class Folder(Source):
             fingerprints=prints,
             given=found.given,
             groups=found.groups,
-            notes=(*notes, *left_out(tree, found.files)),
+            notes=(*notes, *left_out(tree, [*found.files, *found.tables])),
         )
 
     def _labelled(self, tree: Tree) -> Labelled:

@@ -113,6 +113,7 @@ class Rows(NamedTuple):
     target: str  # the column, or `auto` for one-hot columns
     group: str | None
     notes: tuple[str, ...]
+    tables: tuple[str, ...]
 
 
 def read_rows(tree: Tree, paths: Sequence[Path], target: str, group: str | None, wanted: bool) -> Rows | None:
@@ -149,7 +150,8 @@ def read_rows(tree: Tree, paths: Sequence[Path], target: str, group: str | None,
         notes.append(f"Rows with no label, or whose image is not there, left out: {skipped:,}.")
     if group:
         notes.append(f"Images with one {group} stay in one split (dataset.group).")
-    return Rows(_once_each(rows, main.path), targets[0] if len(targets) == 1 else "auto", group, tuple(notes))
+    column = targets[0] if len(targets) == 1 else "auto"
+    return Rows(_once_each(rows, main.path), column, group, tuple(notes), tuple(str(table.path) for table in used))
 
 
 def from_tables(
@@ -166,7 +168,8 @@ def from_tables(
     groups = np.unique(own_group, return_inverse=True)[1] if found.group else None
     guessed = task == "auto" and labels[0].isdigit()
     name = "label" if found.target == "auto" else found.target
-    return Labelled(files, targets, given, (describe(targets, name, guessed), *found.notes), groups, found.target)
+    notes = (describe(targets, name, guessed), *found.notes)
+    return Labelled(files, targets, given, notes, groups, found.target, found.tables)
 
 
 def _texts(cells: Text | np.ndarray) -> list[str]:

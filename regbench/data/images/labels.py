@@ -28,6 +28,7 @@ class Labelled(NamedTuple):
     notes: tuple[str, ...]
     groups: np.ndarray | None = None
     column: str | None = None  # of the table that the labels came from
+    tables: tuple[str, ...] = ()
 
 
 def from_folders(tree: Tree, any_names: bool = False) -> Labelled:

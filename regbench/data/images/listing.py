@@ -105,10 +105,12 @@ def readable(name: str) -> str:
 
 
 def left_out(tree: Tree, used: list[str]) -> list[str]:
-    others = [file for folder in tree.walk() for file in folder.others]
+    """Notes on the files that are not among `used`, which may name tables too."""
+    used_files = set(used)
+    others = [file for folder in tree.walk() for file in folder.others if file not in used_files]
     kinds = {
         "Files that are not images": others,
-        "Images with no label": sorted(set(tree.all_images()) - set(used)),
+        "Images with no label": sorted(set(tree.all_images()) - used_files),
     }
     return [f"{kind}, left out: {len(files):,}, such as {files[0]!r}." for kind, files in kinds.items() if files]
 
