@@ -8,6 +8,8 @@ import pytest
 import torch
 from PIL import Image
 
+from regbench.data.images.size import size_for
+from regbench.data.migration import FOLDER, NPZ, from_format_1
 from regbench.data.new_inputs import from_images, read_new
 from regbench.errors import BadInput
 from tests.data.sources import load
@@ -112,11 +114,14 @@ def test_a_value_that_is_not_finite_is_refused(tmp_path, read):
         read(saved(tmp_path / "scans", images))
 
 
-def test_the_keys_that_read_any_depth_as_pixels(tmp_path, read):
+def test_a_format_1_node_reads_as_it_did(tmp_path):
     images = KINDS["12 bits"][0]
-    data = read(saved(tmp_path / "scans", images), depth="rounded")
+    (saved(tmp_path / "scans", images) / "labels.csv").write_text("file,label\n00.tif,a\n01.tif,b")
+    np.savez(tmp_path / "scans.npz", x=images, y=LABELS)
+    folder = from_format_1({"_target_": FOLDER, "path": str(tmp_path / "scans"), "size": "auto"})
+    assert size_for(folder, 224) == folder
+    data = load("folder", root=tmp_path / "cache", **folder)
     assert np.array_equal(data.train.store[:, 0], (images / 257).round())
     assert torch.equal(read_new(data.schema, tmp_path / "scans").inputs, data.train.store)
-    np.savez(tmp_path / "scans.npz", x=images, y=LABELS)
-    data = load("npz", path=tmp_path / "scans.npz", pixels="in_range")
+    data = load("npz", **from_format_1({"_target_": NPZ, "path": str(tmp_path / "scans.npz")}))
     assert data.schema.pixels and np.allclose(data.train.store[:, 0], images / 65535)
