@@ -15,6 +15,10 @@ from regbench.randomness import Stream
 AttackNorm = Literal["linf", "l2"]
 
 TRAVEL = 2.5  # in eps: all of PGD's steps together may cross the ball and a little more
+NO_GRADIENT = (
+    "an attack follows the gradient of the inputs, and this model gives none. "
+    "Look for torch.no_grad, detach or a cast to integers in its forward, and freeze with requires_grad_(False)"
+)
 
 
 def default_eps(schema: Schema, norm: AttackNorm) -> float:
@@ -97,20 +101,32 @@ def pgd(
 @contextmanager
 def held_still(model: nn.Module, train_mode: bool = False) -> Iterator[None]:
     """No gradients for the weights. Without `train_mode`, no statistics move and no masks are drawn either."""
-    training = [module for module in model.modules() if module.training and not train_mode]
+    modes = {module: module.training for module in model.modules()}
     learning = [parameter for parameter in model.parameters() if parameter.requires_grad]
-
-    def switch(on: bool) -> None:
-        for module in training:
-            module.training = on
-        for parameter in learning:
-            parameter.requires_grad_(on)
-
-    switch(False)
+    for module in modes:
+        module.training = module.training and train_mode
+    # cuDNN's recurrent layers have no gradient in eval mode. In training mode with no dropout they compute the same.
+    rates = {module: module.dropout for module in modes if isinstance(module, nn.RNNBase) and not module.training}
+    for layer in rates:
+        layer.training, layer.dropout = True, 0.0
+    for parameter in learning:
+        parameter.requires_grad_(False)
     try:
         yield
     finally:
-        switch(True)
+        for module, training in modes.items():
+            module.training = training
+        for layer, rate in rates.items():
+            layer.dropout = rate
+        for parameter in learning:
+            parameter.requires_grad_(True)
+
+
+def can_be_attacked(model: nn.Module, schema: Schema) -> bool:
+    """Whether any gradient flows from the outputs back to the inputs."""
+    inputs = torch.zeros(2, *schema.shape, device=next(model.parameters()).device, requires_grad=True)
+    with held_still(model), torch.enable_grad():
+        return model(inputs.clone()).requires_grad
 
 
 def _lengths(vectors: Tensor, order: float = 2) -> Tensor:

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from regbench.data.dataset import Split, as_raw
-from regbench.evaluation.attacks import TRAVEL, AttackNorm, Ball, held_still
+from regbench.errors import BadInput
+from regbench.evaluation.attacks import NO_GRADIENT, TRAVEL, AttackNorm, Ball, can_be_attacked, held_still
 from regbench.evaluation.losses import dense_targets
 from regbench.evaluation.metrics import balanced_accuracy
 from regbench.evaluation.scoring import Scorer, examples_per_pass
@@ -31,6 +32,8 @@ def under_attack(
     model: nn.Module, scorer: Scorer, split: Split, attack: Attack, display: Display = working
 ) -> dict[str, float]:
     schema, device = scorer.schema, scorer.device
+    if not can_be_attacked(model, schema):
+        raise BadInput(f"--attack cannot act here: {NO_GRADIENT}.")
     ball = Ball.around(schema, attack.eps, attack.norm, device)
     size = examples_per_pass(model, schema, device)
     units = None if schema.classes else torch.tensor(schema.target_std, device=device)

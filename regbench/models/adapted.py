@@ -1,82 +1,100 @@
-"""Fits a model that we did not write to the data, and opens it to `norm=` and the regularizers.
-
-Sites are attached by hooks, so the model keeps its own structure, and the names of its weights.
-"""
+"""Fits a model that we did not write to the data, and opens it to `norm=` and the regularizers."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from regbench.data.schema import Schema
 from regbench.errors import BadInput
-from regbench.models import swaps
-from regbench.models.network import HiddenUnits, ResidualBranch, Site
+from regbench.models import dropping, structure, swaps
+from regbench.models.network import HiddenLayer, HiddenUnits, ResidualBranch
 from regbench.models.norms import Norm, OwnNorm
-from regbench.models.tracing import Trace, trace
-
-DROPOUT = nn.modules.dropout._DropoutNd
-# Where torch, torchvision and timm keep a chance of dropping something, by the end of the class's name.
-DROP_RATES = {"StochasticDepth": "p", "DropPath": "drop_prob", "DropBlock2d": "drop_prob", "Attention": "dropout"}
+from regbench.models.openings import Openings
+from regbench.models.tracing import EXAMPLES, Operation, Trace, trace, undone_after
 
 
 class Adapted(nn.Module):
     def __init__(self, model: nn.Module, name: str, entrance: nn.Module | None = None, advice: str = "") -> None:
         """`entrance` turns standardized inputs into the model's. `advice` ends the message if it cannot take them."""
         super().__init__()
-        self.entrance, self.model, self.sites = entrance or nn.Identity(), model, nn.ModuleList()
+        self.openings, self.entrance, self.model = Openings(), entrance or nn.Identity(), model
         self.name, self.advice = name, advice
-        self.keeps_statistics, self.gain = False, 1.0
+        self.gain = 1.0
         self.memory_format = torch.channels_last
+        self.recomputes = False  # it runs parts of its forward pass again in the backward pass
+        self.frozen_norms: list[nn.Module] = []  # they keep their statistics, in training too
+        self.unreached: set[nn.Parameter] = set()  # parameters that got no gradient in the rehearsal
         self.heads: list[nn.Module] = []
         self.notes: list[str] = []
 
     def forward(self, inputs: Tensor) -> Tensor:
         inputs = self.entrance(inputs)
-        outputs = self.model(inputs if self.memory_format == torch.channels_last else inputs.contiguous())
+        with self.openings.watching(Adapted.forward.__code__):
+            outputs = self.model(inputs if self.memory_format == torch.channels_last else inputs.contiguous())
         outputs = outputs if self.gain == 1 else outputs * self.gain
         return outputs.unsqueeze(1) if isinstance(outputs, Tensor) and outputs.ndim == 1 else outputs
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        for module in self.model.modules() if self.keeps_statistics else ():
-            if isinstance(module, swaps.RUNNING_NORMS):
-                module.eval()
+        for norm in self.frozen_norms:
+            norm.eval()
         return self
+
+    def freeze_statistics(self) -> None:
+        self.frozen_norms = [module for module in self.model.modules() if isinstance(module, swaps.RUNNING_NORMS)]
 
     def fit(self, schema: Schema, norm: Norm, freeze: bool, new_head: bool, heads: Sequence[nn.Module] = ()) -> Self:
         """The head is replaced if `new_head` or if its size is wrong. `heads` go on learning under `freeze` too."""
+        if any(isinstance(module, torch.jit.ScriptModule) for module in self.model.modules()):
+            raise BadInput(f"TorchScript hides the layers of {self.name}. Leave out torch.jit.script and trace.")
+        left_in_eval = [module for module in self.model.modules() if self.model.training and not module.training]
         traced = self._trace(schema)
-        layers = [call for call in traced.layers(*swaps.HEAD_LAYERS) if call.module is not self.model]
-        if layers and (new_head or traced.outputs.shape[1] != schema.outputs):
-            swaps.swap(self, layers[-1].module, swaps.fresh_head(layers[-1].module, schema.outputs))
-            if not new_head:
-                self.notes.append(f"The last layer of {self.name} was replaced by one with {schema.outputs} output(s).")
+        self.frozen_norms += _frozen_by_author(traced, left_in_eval)
+        if new_head or traced.outputs.shape[1] != schema.outputs:
+            self._replace_head(traced, schema.outputs, expected=new_head)
         if not isinstance(norm, OwnNorm):
-            if freeze:
-                raise BadInput("norm= cannot change a backbone that model.freeze=true holds still. Leave one out.")
-            swaps.swap_norms(self, traced, norm, self.name)
-            self.advice = "Leave norm= out."
+            self._replace_norms(traced, norm, freeze)
         self._choose_memory_format(schema)
+
         traced = self._trace(schema)
         self._check_outputs(traced.outputs, schema)
-        last = [call.module for call in traced.layers(*swaps.HEAD_LAYERS)[-1:]]
-        self._open_sites(traced, last)
         swaps.drop_idle_strides(traced)
-        self.heads = list(dict.fromkeys([*heads, *last]))
+        head = self._head(traced)
+        self.heads = list(dict.fromkeys([*heads, head] if head else heads))
         if freeze:
-            self.keeps_statistics = True
-            self.requires_grad_(False)
-            for head in self.heads:
-                head.requires_grad_(True)
+            self._freeze_all_but_heads()
         if not any(parameter.requires_grad for parameter in self.parameters()):
             raise BadInput(f"{self.name} has no weights to learn.")
-        for call in () if self.keeps_statistics else traced.layers(nn.modules.batchnorm._BatchNorm):
-            call.module.single_position = max(call.shape[2:], default=1) == 1  # type: ignore[assignment]
+        for call in traced.layers(nn.modules.batchnorm._BatchNorm):
+            if call.module not in self.frozen_norms:
+                call.module.single_position = max(call.shape[2:], default=1) == 1  # type: ignore[assignment]
+        self._open_sites(schema, traced, head)
         return self.train()
+
+    def rehearse(self, schema: Schema) -> None:
+        """Takes the gradient once, so that a model which cannot train is refused now."""
+        for path, parameter in self.model.named_parameters():
+            if nn.parameter.is_lazy(parameter):
+                raise BadInput(f"{self.name} never uses its lazy {path}, which so has no size. Remove that layer.")
+        with undone_after(self), refusing(f"{self.name} cannot be trained"):
+            with torch.inference_mode(False), torch.enable_grad():
+                random_state = torch.get_rng_state()
+                outputs = self(torch.zeros(EXAMPLES, *schema.shape, requires_grad=True).clone())
+                is_random = not torch.equal(random_state, torch.get_rng_state())
+                outputs.sum().backward()
+            gradients = [parameter.grad for parameter in self.parameters() if parameter.grad is not None]
+            unreached = {parameter for parameter in self.parameters() if parameter.grad is None}
+            self.zero_grad()
+        self.unreached = unreached
+        if not gradients:
+            raise BadInput(f"{self.name} cannot be trained: no gradient flows from its outputs to its weights.")
+        if any(gradient.is_sparse for gradient in gradients):
+            raise BadInput(f"{self.name} has sparse gradients, which the optimizers do not take. Set sparse=False.")
+        if is_random:
+            self.notes.append(f"{self.name} draws random numbers of its own in training, in the baseline too.")
 
     def quicken_head(self, gain: float) -> None:
         """The same function from smaller weights, which SGD then moves gain² times as fast, and Adam gain times."""
@@ -85,13 +103,18 @@ class Adapted(nn.Module):
             for parameter in head.parameters(recurse=False):
                 parameter.detach().div_(gain)
 
-    def _trace(self, schema: Schema) -> Trace:
-        with refusing(f"{self.name} fails on inputs of shape (batch, {str(list(schema.shape))[1:-1]})", self.advice):
-            traced = trace(self, schema.shape)
+    def _trace(self, schema: Schema, training: bool = False) -> Trace:
+        when = " in training" if training else ""
+        shape = ", ".join(map(str, schema.shape))
+        with refusing(f"{self.name} fails{when} on inputs of shape (batch, {shape})", self.advice):
+            traced = trace(self, schema.shape, training)
         outputs = traced.outputs
-        if not isinstance(outputs, Tensor) or outputs.ndim != 2 or len(outputs) != len(traced.inputs):
+        if not isinstance(outputs, Tensor) or outputs.ndim != 2 or len(outputs) != EXAMPLES:
             gives = f"the shape {tuple(outputs.shape)}" if isinstance(outputs, Tensor) else type(outputs).__name__
-            raise BadInput(f"{self.name} returns {gives} for 2 examples. It must return one tensor, (batch, outputs).")
+            raise BadInput(
+                f"{self.name} returns {gives} for {EXAMPLES} examples{when}. "
+                "It must return one tensor, (batch, outputs)."
+            )
         return traced
 
     def _check_outputs(self, outputs: Tensor, schema: Schema) -> None:
@@ -99,12 +122,44 @@ class Adapted(nn.Module):
             raise BadInput(f"{self.name} has {outputs.shape[1]} outputs, and this data set needs {schema.outputs}.")
         if outputs.grad_fn is None:
             raise BadInput(f"{self.name} cannot be trained: no gradient flows from its outputs.")
-        if schema.classes and (last := outputs.grad_fn.name()).startswith(("Softmax", "Sigmoid")):
-            raise BadInput(f"{self.name} ends in a {last[:7].lower()}, and the loss takes logits. Remove that step.")
+        for step in "Softmax", "Sigmoid":
+            if schema.classes and outputs.grad_fn.name().startswith(step):
+                raise BadInput(f"{self.name} ends in a {step.lower()}, and the loss takes logits. Remove that step.")
+
+    def _head(self, traced: Trace) -> nn.Module | None:
+        last = structure.last_layer(traced)
+        return last if isinstance(last, swaps.HEAD_LAYERS) else None
+
+    def _replace_head(self, traced: Trace, outputs: int, expected: bool) -> None:
+        head = self._head(traced)
+        if head is None or head is self.model:
+            return
+        swaps.swap(self, head, swaps.fresh_head(head, outputs))
+        if not expected:
+            self.notes.append(
+                f"{self.name} has {traced.outputs.shape[1]} output(s) and the data needs {outputs}, "
+                "so its last layer was replaced by a new one."
+            )
+
+    def _replace_norms(self, traced: Trace, norm: Norm, freeze: bool) -> None:
+        if freeze:
+            raise BadInput("norm= cannot change a backbone that model.freeze=true holds still. Leave one out.")
+        if self.frozen_norms:
+            raise BadInput(f"norm= cannot change the norms that {self.name} keeps frozen. Leave norm= out.")
+        swaps.swap_norms(self, traced, norm, self.name)
+        self.advice = "Leave norm= out."
+
+    def _freeze_all_but_heads(self) -> None:
+        if not self.heads:
+            raise BadInput(f"model.freeze=true trains the last layer, and in {self.name} that is no Linear or Conv.")
+        self.freeze_statistics()
+        self.requires_grad_(False)
+        for head in self.heads:
+            head.requires_grad_(True)
 
     def _choose_memory_format(self, schema: Schema) -> None:
         """Channels-last is faster, but the common `x.view(len(x), -1)` fails on it."""
-        inputs = torch.zeros(2, *schema.shape)
+        inputs = torch.zeros(EXAMPLES, *schema.shape)
         try:
             with torch.no_grad():
                 self.to(memory_format=torch.channels_last).eval()(
@@ -116,33 +171,42 @@ class Adapted(nn.Module):
                 if isinstance(module, swaps.SwappedNorm):
                     module.contiguous = True
 
-    def _open_sites(self, traced: Trace, head: list[nn.Module]) -> None:
-        if _switch_off_dropping(self.model):
+    def _open_sites(self, schema: Schema, scoring: Trace, head: nn.Module | None) -> None:
+        as_written = self._trace(schema, training=True)
+        self._check_outputs(as_written.outputs, schema)
+        calls = dropping.dropout_calls(as_written) + dropping.dropout_calls(scoring)
+        self.recomputes = any(map(_is_recomputed, as_written.operations))
+        if any(map(_is_recomputed, calls)):
+            raise BadInput(f"{self.name} calls dropout under torch.utils.checkpoint. Use an nn.Dropout layer there.")
+        dropping.take_over_dropout(self.openings, as_written, calls)
+        self.openings.drops_when_scoring = scoring.is_random
+        if dropping.switch_off_dropping(self.model, calls):
             self.notes.append(
                 f"The dropout or drop-path built into {self.name} is off. +reg=dropout and +reg=stochastic_depth act."
             )
-        if not traced.layers(HiddenUnits):
-            for call in (dropouts := traced.layers(DROPOUT)):
-                call.module.register_forward_hook(partial(_after, self._site(HiddenUnits())))
-            has_hidden_layer = sum(bool(call.module._parameters) for call in traced.layers(nn.Module)) > 1
-            for layer in head if has_hidden_layer and not dropouts else ():
-                layer.register_forward_pre_hook(partial(_before, self._site(HiddenUnits())))
-        if not traced.layers(ResidualBranch):
-            blocks: dict[str, int] = {}
-            for call in traced.residual_branches():
-                # Two branches of one parent are a transformer's block, unless the parent is the whole model.
-                parent = call.path.rpartition(".")[0]
-                number = blocks.setdefault(parent if "." in parent else call.path, len(blocks) + 1)
-                call.module.register_forward_hook(partial(_after, self._site(ResidualBranch(number))))
+        if self.recomputes:
+            return
 
-    def _site(self, site: Site) -> Site:
-        self.sites.append(site)
-        return site
+        # A model that skips layers at random shows them all only now.
+        traced = self._trace(schema, training=True) if as_written.is_random else as_written
+        hidden = structure.hidden_layers(traced)
+        if not traced.layers(HiddenLayer):
+            for place, carries in hidden:
+                self.openings.open(place, HiddenLayer(carries))
+        if not traced.layers(ResidualBranch):
+            branches = structure.residual_branches(traced)
+            for place, number in zip(branches, structure.block_numbers(self, branches), strict=True):
+                self.openings.open(place, ResidualBranch(number))
+        if not any(isinstance(module, HiddenUnits) for module in self.modules()):
+            if head and (traced.values[-1].layers > 1 or head in _with_parameters(traced)[1:]):
+                self.openings.open_before(head, HiddenUnits())
+            elif hidden:
+                self.openings.open(hidden[-1][0], HiddenUnits())
 
 
 @contextmanager
 def refusing(what: str, advice: str = "") -> Iterator[None]:
-    """Other people's code may raise anything."""
+    """Turns whatever other people's code raises into one `BadInput`."""
     try:
         yield
     except BadInput:
@@ -152,21 +216,21 @@ def refusing(what: str, advice: str = "") -> Iterator[None]:
         raise BadInput(f"{what}: {type(error).__name__}: {cause}. {advice}".strip()) from error
 
 
-def _switch_off_dropping(model: nn.Module) -> bool:
-    """Whether any was on."""
-    was_on = False
-    for module in model.modules():
-        names = [name for ending, name in DROP_RATES.items() if type(module).__name__.endswith(ending)]
-        for name in ["p"] if isinstance(module, DROPOUT) else [*names, "drop_rate"]:
-            if isinstance(rate := getattr(module, name, None), float) and rate:
-                setattr(module, name, 0.0)
-                was_on = True
-    return was_on
+def _frozen_by_author(traced: Trace, left_in_eval: list[nn.Module]) -> list[nn.Module]:
+    """The norms that were put in eval mode, or whose weights are frozen along with those of the layer before."""
+    frozen = list(left_in_eval)
+    before: list[nn.Parameter] = []
+    for layer in _with_parameters(traced):
+        own = list(layer.parameters(recurse=False))
+        if not any(parameter.requires_grad for parameter in (*before, *own)):
+            frozen.append(layer)
+        before = own
+    return [layer for layer in frozen if isinstance(layer, swaps.RUNNING_NORMS) and layer.track_running_stats]
 
 
-def _after(site: Site, module: nn.Module, inputs: Any, output: Tensor) -> Tensor:
-    return site(output)
+def _with_parameters(traced: Trace) -> list[nn.Module]:
+    return [call.module for call in traced.layers(nn.Module) if list(call.module.parameters(recurse=False))]
 
 
-def _before(site: Site, module: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    return site(inputs[0]), *inputs[1:]
+def _is_recomputed(operation: Operation) -> bool:
+    return any(line.module == "torch.utils.checkpoint" for line in operation.address.callers)

@@ -11,6 +11,7 @@ from torch import nn
 from regbench.data.schema import Schema
 from regbench.errors import BadInput, suggest
 from regbench.models.adapted import Adapted, refusing
+from regbench.models.memory import within_memory
 from regbench.models.network import Architecture
 from regbench.models.norms import Norm
 from regbench.settings import as_config, convert, instantiate, locate
@@ -24,6 +25,7 @@ class Custom(Architecture):
     keys: dict[str, Any]
     freeze: bool
 
+    @within_memory()
     def build(self, schema: Schema, norm: Norm) -> nn.Module:
         name, make = f"model._target_={self.target}", _locate(self.target)
         keys = self._with_facts(make, schema)
@@ -31,7 +33,9 @@ class Custom(Architecture):
             model = make(**keys)
         if not isinstance(model, nn.Module):
             raise BadInput(f"{name} makes a {type(model).__name__}. It must make a torch.nn.Module.")
-        return Adapted(model, self.target).fit(schema, norm, self.freeze, new_head=False)
+        adapted = Adapted(model, self.target).fit(schema, norm, self.freeze, new_head=False)
+        adapted.rehearse(schema)
+        return adapted
 
     def _with_facts(self, make: Callable[..., Any], schema: Schema) -> dict[str, Any]:
         """Parameters with these names get the data's sizes, unless the config sets them."""
@@ -43,9 +47,10 @@ class Custom(Architecture):
         named = {p.name: p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
         known = {**facts, "input_shape": tuple(schema.shape)}
         keys = {name: value for name, value in known.items() if name in named} | self.keys
-        if not any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
-            for name in sorted(keys.keys() - named.keys()):
-                raise BadInput(f"Unknown key model.{name}: {self.target} does not take it. {suggest(name, named)}")
+        unknown = keys.keys() - named.keys()
+        if unknown and not any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
+            name = min(unknown)
+            raise BadInput(f"Unknown key model.{name}: {self.target} does not take it. {suggest(name, named)}")
         for name, parameter in named.items():
             if keys.get(name, parameter.default) in ("???", parameter.empty):
                 raise BadInput(f"model.{name} is required by {self.target}. Add +model.{name}=VALUE.")

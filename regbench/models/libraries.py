@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from regbench.data.schema import Schema
 from regbench.errors import BadInput, suggest
 from regbench.models.adapted import Adapted, refusing
+from regbench.models.memory import within_memory
 from regbench.models.network import Architecture
 from regbench.models.norms import Norm, OwnNorm
 from regbench.models.swaps import fit_channels
@@ -42,7 +43,7 @@ class LibraryModel(Architecture):
 
     @abstractmethod
     def published(self) -> Published:
-        """Refuses any name that is not in the library's own list, so a saved name can fetch and run nothing."""
+        """Refuses any name outside the library's own list, so that a name in a saved file cannot fetch other code."""
 
     @abstractmethod
     def create(self, outputs: int, download: bool) -> tuple[nn.Module, list[nn.Module]]:
@@ -65,6 +66,7 @@ class LibraryModel(Architecture):
     def rebuild(self, schema: Schema, norm: Norm) -> nn.Module:
         return self._build(schema, norm, download=False)
 
+    @within_memory()
     def _build(self, schema: Schema, norm: Norm, download: bool) -> nn.Module:
         if self.freeze and not self.pretrained:
             raise BadInput("model.freeze=true would keep random weights. Add model.pretrained=true.")
@@ -89,7 +91,8 @@ class LibraryModel(Architecture):
         entrance = Entrance(schema, size, published if self.pretrained else None)
         adapted = Adapted(model, name, entrance, advice=f"It was made for model.size={published.side}.")
         # The weights were tuned to their batch norms' statistics, and small batches of new data would upset both.
-        adapted.keeps_statistics = self.pretrained and isinstance(norm, OwnNorm)
+        if self.pretrained and isinstance(norm, OwnNorm):
+            adapted.freeze_statistics()
         adapted.fit(schema, norm, self.freeze, new_head=not heads, heads=heads)
         if self.fine_tunes:
             adapted.quicken_head(HEAD_GAIN)
@@ -157,9 +160,10 @@ class Torchvision(LibraryModel):
         if name in ("googlenet", "inception_v3"):
             keys = {"transform_input": self.pretrained, "init_weights": False}
         model = models.get_model(name, weights=weights if download else None, **keys)
-        for auxiliary in vars(model)["_modules"].keys() & {"AuxLogits", "aux1", "aux2"}:  # their losses regularize
-            setattr(model, auxiliary, None)
-            model.aux_logits = False
+        for auxiliary in "AuxLogits", "aux1", "aux2":  # these heads are regularizers, and none acts unless listed
+            if hasattr(model, auxiliary):
+                setattr(model, auxiliary, None)
+                model.aux_logits = False
         return model, []
 
 
@@ -190,7 +194,8 @@ class Timm(LibraryModel):
     def create(self, outputs: int, download: bool) -> tuple[nn.Module, list[nn.Module]]:
         timm = _import_timm()
         published = self.published()
-        keys = {"img_size": self.size} if published.least_side == published.side != self.size != "auto" else {}
+        has_fixed_size = published.least_side == published.side
+        keys = {"img_size": self.size} if has_fixed_size and self.size not in ("auto", published.side) else {}
         model = timm.create_model(self.name, pretrained=download, num_classes=outputs, **keys)
         heads = model.get_classifier()
         return model, list(heads) if isinstance(heads, tuple) else [heads]

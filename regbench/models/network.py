@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from regbench.data.schema import Schema
 from regbench.errors import BadInput
 from regbench.models.norms import Norm
+from regbench.models.roles import observe_uses
 
 Carried = Literal["units", "feature_map", "tokens"]
 
@@ -67,7 +68,7 @@ class Site(nn.Module):
 class HiddenLayer(Site):
     """The whole output of a hidden layer or block: no path from the input to the output goes around it.
 
-    Units are (batch, units), a feature map is (batch, channels, height, width), and tokens are (batch, tokens, width).
+    Units are (batch, units), a feature map is (batch, channels, *positions), and tokens are (batch, *positions, width).
     """
 
     def __init__(self, carries: Carried) -> None:
@@ -109,6 +110,7 @@ class Network(nn.Module):
     def __init__(self, body: nn.Module, schema: Schema) -> None:
         super().__init__()
         self.body = body
+        observe_uses(body, schema.shape)
         self.standardize = schema.standardize
         self.precision = torch.float32
         for name, values in ("mean", schema.mean), ("std", schema.std):

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from regbench.errors import BadInput
 from regbench.models.norms import LayerNorm, Norm
-from regbench.models.tracing import Call, Trace
+from regbench.models.roles import NORM_LAYERS
+from regbench.models.tracing import EXAMPLES, Call, Trace
 
 RUNNING_NORMS = (nn.modules.batchnorm._NormBase,)  # batch and instance norms, which may keep statistics
-NORM_LAYERS = (*RUNNING_NORMS, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm)
 HEAD_LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d)
 
 
@@ -24,7 +24,8 @@ def swap(model: nn.Module, old: nn.Module, new: nn.Module) -> None:
 
 def fit_channels(model: nn.Module, channels: int) -> None:
     """The first convolution's colour filters are repeated, and scaled to keep the size of its output."""
-    for conv in [module for module in model.modules() if isinstance(module, nn.Conv2d)][:1]:
+    conv = next((module for module in model.modules() if isinstance(module, nn.Conv2d)), None)
+    if conv is not None:
         repeated = conv.weight.detach().repeat(1, math.ceil(channels / conv.in_channels), 1, 1)[:, :channels]
         conv.weight, conv.in_channels = nn.Parameter(repeated * conv.in_channels / channels), channels
 
@@ -54,14 +55,14 @@ def swap_norms(model: nn.Module, traced: Trace, norm: Norm, name: str) -> None:
     if not calls:
         raise BadInput(f"norm= cannot act on {name}: it has no norm layer of torch's to replace. Leave norm= out.")
     for call in calls:
-        if call.shape[0] % len(traced.inputs) or (call.shape[0] != len(traced.inputs) and not _stays(call, norm)):
+        if call.shape[0] % EXAMPLES or (call.shape[0] != EXAMPLES and not _stays(call, norm)):
             raise BadInput(f"norm= cannot act on {name}: {call.path} does not get the batch first. Leave norm= out.")
         if not _stays(call, norm):
             swap(model, call.module, SwappedNorm(call, norm))
 
 
 def _stays(call: Call, norm: Norm) -> bool:
-    """As in our `vit`, layer norm on tokens is each token's own."""
+    """Under norm=layer, a layer norm over each token's own channels is kept, as it is in our `vit`."""
     return isinstance(norm, LayerNorm) and isinstance(call.module, nn.LayerNorm) and _has_channels_last(call.module)
 
 
@@ -84,6 +85,9 @@ class SwappedNorm(nn.Module):
         ours = self.norm.state_dict()
         theirs = call.module.state_dict().items()
         self.norm.load_state_dict({k: v for k, v in theirs if k in ours and v.shape == ours[k].shape}, strict=False)
+        frozen = {name for name, parameter in call.module.named_parameters() if not parameter.requires_grad}
+        for name, parameter in self.norm.named_parameters():
+            parameter.requires_grad_(name not in frozen)
         self.act = getattr(call.module, "act", nn.Identity())
 
     def forward(self, x: Tensor) -> Tensor:

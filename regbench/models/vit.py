@@ -15,6 +15,7 @@ from regbench.models.attention import attend
 from regbench.models.memory import within_memory
 from regbench.models.network import Architecture, HiddenLayer, HiddenUnits, LayerWithDropout, ResidualBranch
 from regbench.models.norms import LayerNorm, Norm, OwnNorm
+from regbench.models.roles import Use
 from regbench.settings import Auto, Count, Range
 
 PATCHES_A_SIDE = 8
@@ -65,6 +66,7 @@ class Patches(nn.Module):
             )
         self.embed = nn.Conv2d(channels, width, patch, patch)
         self.positions = nn.Parameter(torch.randn(self.count, width) * 0.02)
+        self.parameter_uses = {"positions": Use("biases")}  # they are added, so penalties leave them alone
 
     def forward(self, images: Tensor) -> Tensor:
         tokens = self.embed(F.pad(images, self.padding)).flatten(2).mT

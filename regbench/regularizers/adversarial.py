@@ -6,7 +6,16 @@ from typing import Annotated
 import torch
 from torch import Tensor, nn
 
-from regbench.evaluation.attacks import TRAVEL, AttackNorm, Ball, default_eps, held_still, pgd
+from regbench.evaluation.attacks import (
+    NO_GRADIENT,
+    TRAVEL,
+    AttackNorm,
+    Ball,
+    can_be_attacked,
+    default_eps,
+    held_still,
+    pgd,
+)
 from regbench.evaluation.losses import losses_for
 from regbench.evaluation.metrics import summarize
 from regbench.evaluation.scoring import Scorer, fixed_sample
@@ -38,6 +47,8 @@ class Attack(Regularizer):
     def adapt(self, plan: Plan) -> None:
         self.require_numbers(plan)
         schema = plan.data.schema
+        if not can_be_attacked(plan.model, schema):
+            raise self.refuse(NO_GRADIENT)
         if self.eps == "auto":
             self.eps = default_eps(schema, self.norm)
         if schema.pixels and self.norm == "linf" and self.eps >= 1:

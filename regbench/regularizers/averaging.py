@@ -1,21 +1,23 @@
 """Scoring and saving an average of the weights that training passed through."""
 
-import copy
 import math
 from abc import abstractmethod
 from collections import deque
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from regbench.models.adapted import refusing
+from regbench.models.copying import copies_cleanly, copy_of
 from regbench.optim.optimizers import Optimizer
 from regbench.randomness import Stream
 from regbench.regularizers.base import Batch, Plan, Rates, Regularizer
 from regbench.settings import Share, ShareBelowOne
 
-STATISTICS_EXAMPLES = 1024  # the epoch's last, as the model saw them, to which batch norm is fitted again
+STATISTICS_EXAMPLES = 1024  # batch norm is fitted again to this many of the epoch's last inputs, as augmented
 
 
 @dataclass
@@ -27,20 +29,35 @@ class Averaging(Regularizer):
     def share(self, step: int) -> float:
         """How far the average moves toward the weights after this step, counted from 1. It is 1 the first time."""
 
+    def adapt(self, plan: Plan) -> None:
+        with refusing(f"+reg={self.name} cannot act here: it keeps a copy of the model, and making one fails"):
+            is_clean = copies_cleanly(plan.model, plan.data.schema.shape)
+        if not is_clean:
+            raise self.refuse(
+                "it keeps a copy of the model, and the copy would still use the original's weights. "
+                "Where a lambda or a closure calls a layer, use a method or a module instead"
+            )
+
     def setup(self, model: nn.Module, optimizer: Optimizer, plan: Plan, rng: Stream) -> None:
         self.step, self.start_step = 0, self.first_step(plan)
-        self.average = copy.deepcopy(model)
-        pairs = [
-            pair for pair in zip(self.average.parameters(), model.parameters(), strict=True) if pair[1].requires_grad
-        ]
-        self.means: list[Tensor] = [mean for mean, _ in pairs]
-        self.weights: list[Tensor] = [weight for _, weight in pairs]
+        self.model, self.stack = model, plan.stack
         self.recent: deque[Tensor] = deque(maxlen=math.ceil(STATISTICS_EXAMPLES / plan.batch_size))
+
+    @cached_property
+    def average(self) -> nn.Module:
+        """It is made on first use, by when every regularizer has made its changes to the model."""
+        return copy_of(self.model, shared=self.stack)
+
+    @cached_property
+    def _means_and_weights(self) -> tuple[list[Tensor], list[Tensor]]:
+        pairs = zip(self.average.parameters(), self.model.parameters(), strict=True)
+        learning = [(mean, weight) for mean, weight in pairs if weight.requires_grad]
+        return [mean for mean, _ in learning], [weight for _, weight in learning]
 
     def after_step(self, optimizer: Optimizer, batch: Batch) -> None:
         self.step += 1
         if self.step > self.start_step:
-            torch._foreach_lerp_(self.means, self.weights, self.share(self.step - self.start_step))
+            torch._foreach_lerp_(*self._means_and_weights, self.share(self.step - self.start_step))
             self.recent.append(batch.inputs)
 
     def scored(self, model: nn.Module) -> nn.Module:
@@ -83,7 +100,7 @@ class EMA(Averaging):
         return self.decay == 0
 
     def share(self, step: int) -> float:
-        # It spans no more than about the last tenth of the steps so far, which keeps a short run off its start.
+        # It spans at most about the last tenth of the steps so far, so a short run is not held back by its start.
         return max(1 - self.decay, 10 / (step + 9))
 
 

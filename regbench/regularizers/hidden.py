@@ -6,6 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from regbench.models.adapted import Adapted
 from regbench.models.network import HiddenUnits, InnerDropout, ResidualBranch
 from regbench.optim.optimizers import Optimizer
 from regbench.randomness import Stream
@@ -24,6 +25,7 @@ class Dropout(Regularizer):
         return self.p == 0
 
     def adapt(self, plan: Plan) -> None:
+        _refuse_recomputing(self, plan)
         if not any(isinstance(module, HiddenUnits | InnerDropout) for module in plan.model.modules()):
             raise self.refuse("this model has no hidden units to drop. Use model=mlp, or +reg=noise on the inputs")
 
@@ -65,6 +67,7 @@ class StochasticDepth(Regularizer):
         return self.p == 0
 
     def adapt(self, plan: Plan) -> None:
+        _refuse_recomputing(self, plan)
         if not _branches(plan.model):
             raise self.refuse("this model has no residual blocks. Use model=resnet18, preact_resnet18, wrn or vit")
 
@@ -79,6 +82,13 @@ class StochasticDepth(Regularizer):
             return x
         survives = rng.host.random((len(x), *[1] * (x.ndim - 1))) >= p
         return x * rng.put(survives / (1 - p), x.dtype)
+
+
+def _refuse_recomputing(regularizer: Regularizer, plan: Plan) -> None:
+    if isinstance(plan.model.body, Adapted) and plan.model.body.recomputes:
+        raise regularizer.refuse(
+            "this model uses torch.utils.checkpoint, whose second pass would draw other masks. Switch that off"
+        )
 
 
 def _branches(model: nn.Module) -> list[ResidualBranch]:

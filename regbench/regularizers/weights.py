@@ -8,6 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from regbench.models.adapted import Adapted
+from regbench.models.network import Network
+from regbench.models.roles import Held, held_tensors, parameters_by_role, use_of
 from regbench.optim.optimizers import Optimizer
 from regbench.randomness import Stream, Streams
 from regbench.regularizers.base import Batch, Plan, Regularizer
@@ -23,10 +26,23 @@ class OnWeights(Regularizer):
     include_bias: bool
     include_norm: bool
 
-    def setup(self, model: nn.Module, optimizer: Optimizer, plan: Plan, rng: Stream) -> None:
+    @property
+    def roles(self) -> list[str]:
         included = {"weights": True, "biases": self.include_bias, "norms": self.include_norm}
-        self.groups = [group for role, group in optimizer.groups.items() if included[role]]
+        return [role for role in included if included[role]]
+
+    def adapt(self, plan: Plan) -> None:
+        if not _learns_any(plan.model, self.roles):
+            keys = f"reg.{self.name}.include_bias and include_norm"
+            raise self.refuse(f"this model learns no {' or '.join(self.roles)}. {keys} choose what it acts on")
+
+    def setup(self, model: nn.Module, optimizer: Optimizer, plan: Plan, rng: Stream) -> None:
+        self.groups = [group for role, group in optimizer.groups.items() if role in self.roles]
         self.weights = [parameter for group in self.groups for parameter in group.parameters]
+
+    def stepped(self) -> list[Tensor]:
+        """The weights that have a gradient. Like the optimizer, it leaves alone those that the model did not use."""
+        return [weight for weight in self.weights if weight.grad is not None]
 
     def total_norm(self, order: int) -> Tensor:
         return nn.utils.get_total_norm(self.weights, order)
@@ -37,9 +53,12 @@ class WeightDecay(OnWeights):
     lam: NonNegative | Auto
 
     def adapt(self, plan: Plan) -> None:
+        super().adapt(plan)
         self.decoupled = plan.optimizer == "adamw"
         # Decoupled decay is multiplied by Adam's small rate alone, so it needs a far larger λ to act.
-        self.lam = self.strength = (0.05 if self.decoupled else 5e-4) if self.lam == "auto" else self.lam
+        if self.lam == "auto":
+            self.lam = 0.05 if self.decoupled else 5e-4
+        self.strength = self.lam
 
     @property
     def idle(self) -> bool:
@@ -51,7 +70,7 @@ class WeightDecay(OnWeights):
             group.decay += self.strength
 
     def penalty(self) -> Tensor | float:
-        """Decoupled decay is the gradient of no penalty."""
+        """Decoupled decay does not come from a penalty, so it adds nothing to the objective."""
         return 0.0 if self.decoupled else self.strength / 2 * self.total_norm(2) ** 2
 
 
@@ -72,18 +91,21 @@ class Penalty(OnWeights):
         return self.lam == 0
 
     def adapt(self, plan: Plan) -> None:
+        super().adapt(plan)
         lam = self.lam / len(plan.data.train) if self.per_example else self.lam
         self.l1, self.l2 = lam * self.l1_share, lam * (1 - self.l1_share)
 
     def gradient(self, compute: Callable[[], Tensor], streams: Streams) -> Tensor:
         loss = compute()
-        for weight in self.weights if self.l2 else ():
-            if weight.grad is not None:
+        for weight in self.weights:
+            if self.l2 and weight.grad is not None:
                 weight.grad.add_(weight.detach(), alpha=self.l2)
         return loss
 
     def after_step(self, optimizer: Optimizer, batch: Batch) -> None:
-        for weight in self.weights if self.l1 else ():
+        if not self.l1:
+            return
+        for weight in self.stepped():
             threshold = self.l1 * optimizer.reach(weight)
             if isinstance(threshold, Tensor):
                 threshold.clamp_(max=MOST_RATES * optimizer.rate)
@@ -124,7 +146,8 @@ class NormConstraint(OnWeights):
     theta: Positive
 
     def after_step(self, optimizer: Optimizer, batch: Batch) -> None:
-        torch._foreach_mul_(self.weights, (math.sqrt(self.theta) / self.total_norm(2)).clamp_(max=1))
+        if weights := self.stepped():
+            torch._foreach_mul_(weights, (math.sqrt(self.theta) / nn.utils.get_total_norm(weights)).clamp_(max=1))
 
 
 @dataclass
@@ -134,7 +157,52 @@ class MaxNorm(Regularizer):
     order = 70
     c: Positive
 
+    def adapt(self, plan: Plan) -> None:
+        if not _learns_any(plan.model, ["weights"]):
+            raise self.refuse("this model learns no weights")
+        self._find_units(plan.model)
+
+    def setup(self, model: nn.Module, optimizer: Optimizer, plan: Plan, rng: Stream) -> None:
+        self.capped = self._find_units(model)
+
     def after_step(self, optimizer: Optimizer, batch: Batch) -> None:
-        for weight in optimizer.groups["weights"].parameters:
-            norms = torch.linalg.vector_norm(weight, dim=tuple(range(1, weight.ndim)), keepdim=True)
-            weight.mul_((self.c / norms).clamp_(max=1))
+        for parameter, groups, incoming_axes in self.capped:
+            if parameter.grad is not None:
+                weight = parameter.unflatten(0, (groups, -1)) if groups > 1 else parameter
+                norms = torch.linalg.vector_norm(weight, dim=incoming_axes, keepdim=True)
+                weight.mul_((self.c / norms).clamp_(max=1))
+
+    def _find_units(self, model: nn.Module) -> list[tuple[Tensor, int, tuple[int, ...]]]:
+        """Each weight, the number of groups in its first axis, and the axes of a unit's incoming weights."""
+        capped = []
+        for held in held_tensors(model):
+            role, unit_axes = use_of(held)
+            if role != "weights" or not any(parameter.requires_grad for parameter in held.parameters):
+                continue
+            if unit_axes is None or (held.is_computed and not _has_a_length_for_each_unit(held, unit_axes)):
+                raise self.refuse(
+                    f"it cannot tell which values of {held.path.removeprefix('body.').removeprefix('model.')} "
+                    "are one unit's incoming weights. Try norm_constraint or weight_decay"
+                )
+            # A transposed convolution's weight is (groups × inputs of a group, units of a group, *kernel).
+            groups = held.layer.groups if isinstance(held.layer, nn.modules.conv._ConvTransposeNd) else 1
+            rank = held.parameters[0].ndim
+            if groups > 1:
+                rank, unit_axes = rank + 1, (0, 2)
+            incoming_axes = tuple(axis for axis in range(rank) if axis not in unit_axes)
+            capped += [(parameter, groups, incoming_axes) for parameter in held.parameters if parameter.requires_grad]
+        return capped
+
+
+def _has_a_length_for_each_unit(held: Held, unit_axes: tuple[int, ...]) -> bool:
+    """That is how `weight_norm` stores a weight, and capping those lengths caps the weight that they make."""
+    if len(held.parameters) != 2:
+        return False
+    lengths, directions = held.parameters
+    return lengths.shape == tuple(size if axis in unit_axes else 1 for axis, size in enumerate(directions.shape))
+
+
+def _learns_any(model: Network, roles: list[str]) -> bool:
+    by_role = parameters_by_role(model)
+    unreached = model.body.unreached if isinstance(model.body, Adapted) else set()
+    return any(parameter not in unreached for role in roles for parameter in by_role[role])

@@ -33,8 +33,12 @@ def config_of(*overrides):
     return expand(overrides, composer=COMPOSER).runs[0].config
 
 
+def state_from(config):
+    return State(prepare(config))
+
+
 def state_of(*overrides):
-    return State(prepare(config_of(*overrides)))
+    return state_from(config_of(*overrides))
 
 
 def finish(state, on_step=lambda batch: None):
