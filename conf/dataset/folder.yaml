@@ -10,3 +10,5 @@ size: auto  # the side in pixels, or [height,width]; small keeps one size of up 
 channels: auto  # 1 for grey or 3 for colour; auto is grey only if every train image is
 resize: crop  # or stretch: how an image of another shape is made to fit
 depth: auto  # keeps what 16-bit and float files hold; rounded makes bytes of them, whatever is lost
+overlap: drop  # leaves out of train what a given dev or test repeats; or keep
+legacy: false  # true splits as release 0.1.0 did

@@ -5,3 +5,5 @@ path: ???  # the .npz file
 group: null  # an array whose values must not straddle splits
 channels: auto  # first or last: where images have their channels
 pixels: auto  # in_range takes any images within 0 to 1, 255 or 65535 for pixels, however little of that they use
+overlap: drop  # leaves out of train what a given dev or test repeats; or keep
+legacy: false  # true splits as release 0.1.0 did

@@ -33,7 +33,15 @@ class Examples:
     fingerprints: np.ndarray
     given: np.ndarray  # TRAIN, DEV or TEST for each example; a split that is not given is taken from TRAIN
     groups: np.ndarray | None = None  # int64; examples with one value stay in one split
-    notes: tuple[str, ...] = field(default=())
+    times: np.ndarray | None = None  # when each example happened, if dev and test are to be the latest
+    split_keys: np.ndarray | None = None  # int64 hashes that decide the split, if the fingerprints should not
+    origins: np.ndarray | None = None  # each example's row in the user's files, if some rows were left out
+    resolved: dict[str, Any] = field(default_factory=dict)  # what keys that were `auto` came to
+    notes: tuple[str, ...] = ()
+
+    @property
+    def keys(self) -> np.ndarray:
+        return self.fingerprints if self.split_keys is None else self.split_keys
 
 
 def given_splits(train: int, dev: int = 0, test: int = 0) -> np.ndarray:

@@ -105,13 +105,20 @@ LAYOUTS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class FashionSmall(Source):
+class Published(Source):
+    """Its splits stay as they were published, so that figures can be compared with other people's."""
+
+    overlap: Literal["drop", "keep"] = "keep"
+
+
+@dataclass(frozen=True, kw_only=True)
+class FashionSmall(Published):
     def read(self) -> Examples:
         return remembered([FASHION_SMALL], _read_small)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Named(Source):
+class Named(Published):
     name: Literal["fashion_mnist", "mnist", "cifar10", "cifar100", "svhn"]
 
     def read(self) -> Examples:

@@ -10,6 +10,8 @@ from xxhash import xxh3_64_intdigest
 from regbench.data.examples import Targets
 
 REGRESSION_STRATA = 10
+MOST_BALANCED, MOST_ROUNDS, SWAPS_TRIED = 100, 200, 256  # strata; rounds of swaps; swaps in a round
+SPARE_ROWS, SPARE_SHARE = 1.5, 0.02  # by how much a split may miss its due of a stratum
 
 
 def draws(keys: np.ndarray, seed: int, purpose: str) -> np.ndarray:
@@ -57,7 +59,9 @@ def stratified_order(
 
 @dataclass(frozen=True)
 class Queue:
-    """Rows in a stratified order, which may be cut only between units: sets of rows that must share a split."""
+    """Rows in the order in which they are held out, which may be cut only between units.
+
+    A unit is a set of rows that must share a split."""
 
     rows: np.ndarray
     ends: np.ndarray  # where each unit ends
@@ -74,12 +78,52 @@ class Queue:
         large = sizes > largest
         order = stratified_order(draws(keys, seed, "split"), by_rarity[rarest] + large * len(by_rarity), sizes)
         order = order[np.argsort(large[order], kind="stable")]
+        return cls._ordered(rows, unit, order)
+
+    @classmethod
+    def latest_first(cls, rows: np.ndarray, units: np.ndarray, times: np.ndarray) -> Self:
+        """A unit's time is the mean of its rows'. Rows with no time count as the earliest."""
+        unit, sizes = np.unique(units, return_inverse=True, return_counts=True)[1:]
+        order = np.argsort(-np.bincount(unit, np.where(np.isnan(times), -np.inf, times)) / sizes, kind="stable")
+        return cls._ordered(rows, unit, order)
+
+    @classmethod
+    def _ordered(cls, rows: np.ndarray, unit: np.ndarray, order: np.ndarray) -> Self:
+        """`unit` numbers each row's unit, and `order` lists those numbers."""
         place = np.empty_like(order)
         place[order] = np.arange(len(order))
-        return cls(rows[np.argsort(place[unit])], np.cumsum(sizes[order]))
+        return cls(rows[np.argsort(place[unit])], np.cumsum(np.bincount(unit)[order]))
+
+    def balanced(self, stratum: np.ndarray, count: int, keep_units: int, seed: int) -> Self:
+        """With units swapped across the cut at `count` rows, until each stratum has its share in front of it.
+
+        A stratified order is not enough where units are large or hold several strata."""
+        from scipy.sparse import csr_array
+
+        if stratum.max() >= MOST_BALANCED:
+            return self
+        order, front = np.arange(len(self.ends)), self._units_in(count, keep_units)
+        unit = np.repeat(order, np.diff(self.ends, prepend=0))
+        held = csr_array((np.ones(len(unit)), (unit, stratum)))
+        due = np.bincount(stratum) * count / len(stratum)
+        excess, spare = held[:front].sum(axis=0) - due, np.maximum(SPARE_ROWS, SPARE_SHARE * due)
+        for attempt in range(MOST_ROUNDS):
+            if (np.abs(excess) <= spare).all():
+                break
+            random = (draws(np.arange(2 * SWAPS_TRIED), seed, f"swap {attempt}") >> 1).astype(np.int64)
+            leaving, joining = random[::2] % front, front + random[1::2] % (len(order) - front)
+            after = excess + (held[order[joining]] - held[order[leaving]]).toarray()
+            best = np.square(after / spare).sum(axis=1).argmin()
+            if np.square(after[best] / spare).sum() < np.square(excess / spare).sum():
+                swap, excess = [leaving[best], joining[best]], after[best]
+                order[swap] = order[swap[::-1]]
+        return self._ordered(self.rows, unit, order)
+
+    def _units_in(self, count: int, keep_units: int) -> int:
+        return 1 + int(np.abs(self.ends[: len(self.ends) - keep_units] - count).argmin())
 
     def cut(self, count: int, keep_units: int = 1) -> tuple[np.ndarray, Self]:
         """The leading units, at least one, that come nearest to `count` rows; and the rest."""
-        last = int(np.abs(self.ends[: len(self.ends) - keep_units] - count).argmin())
-        end = self.ends[last]
-        return self.rows[:end], type(self)(self.rows[end:], self.ends[last + 1 :] - end)
+        units = self._units_in(count, keep_units)
+        end = self.ends[units - 1]
+        return self.rows[:end], type(self)(self.rows[end:], self.ends[units:] - end)

@@ -53,32 +53,28 @@ class Source(Splitter, ABC):
         examples = self.read()
         targets, prints = examples.targets, examples.fingerprints
         self._check_task(targets)
-        pool, dev, test, split_notes = self.divide(examples)
+        pool, dev, test, outside_test, split_notes = self.divide(examples)
         train = self.sample("train_size", examples, pool)
         held = np.concatenate([dev, test])
-        nominal = (
-            self.count("train_size", (len(pool) + len(dev)) * (self.folds - 1) // self.folds)
-            if self.folds
-            else len(train)
-        )
+        nominal = len(train)
+        if self.folds:
+            nominal = self.count("train_size", len(outside_test) * (self.folds - 1) // self.folds)
         if refit:
             train, held = np.concatenate([train, dev]), test
         inputs = examples.inputs(train) if callable(examples.inputs) else examples.inputs
         store = as_tensor(inputs.store)
 
         def split(rows: np.ndarray, values: np.ndarray) -> Split:
-            return Split(store, torch.from_numpy(rows), torch.from_numpy(values), prints[rows])
+            groups, origins = (None if each is None else each[rows] for each in (examples.groups, examples.origins))
+            return Split(store, torch.from_numpy(rows), torch.from_numpy(values), prints[rows], groups, origins)
 
-        labels = self._with_noise(targets.values[train], prints[train], len(targets.classes))
+        labels = self._with_noise(targets.values[train], examples.keys[train], len(targets.classes))
         splits = [split(train, labels), *(split(rows, targets.values[rows]) for rows in (dev, test))]
-        outside_test = np.union1d(pool, dev) if self.folds else np.concatenate([pool, dev])
         metric, class_notes = _metric(targets, outside_test)
         class_notes += _absent_classes(targets, train=train, dev=dev, test=test)
-        held_out = _only_in(prints, held)
-        if examples.given.any() and (twins := len(held) - len(held_out)):
-            split_notes += (
-                f"Dev or test examples with an identical one in train, which flatters their figures: {twins:,}.",
-            )
+        may_repeat = examples.given.any() or examples.keys is not prints
+        if may_repeat and (twins := np.isin(prints[held], prints[train]).sum()):
+            split_notes += (f"Dev or test examples with the same inputs as one in train: {twins:,}.",)
         used = [splits[0], splits[2]] if refit else splits
         return Dataset(
             schema=self._schema(inputs, targets, train),
@@ -88,12 +84,13 @@ class Source(Splitter, ABC):
             hash=_digest(*(part for one in used for part in (one.fingerprints, one.targets.numpy()))),
             source_hash=_digest(prints, targets.values, test),
             names_hash=_names_hash(targets, inputs),
-            held_out=held_out,
+            held_out=_only_in(prints, held),
             on_disk=isinstance(inputs.store, np.memmap),
             metric=metric,
             class_weights=_balancing(labels, len(targets.classes)) if self.class_weight == "balanced" else None,
             notes=examples.notes + inputs.notes + split_notes + class_notes,
             nominal_size=nominal,
+            resolved=examples.resolved,
         )
 
     def _check_task(self, targets: Targets) -> None:
@@ -105,11 +102,11 @@ class Source(Splitter, ABC):
         if task == "regression" and self.class_weight == "balanced":
             raise BadInput("dataset.class_weight=balanced needs classes, and this is a regression.")
 
-    def _with_noise(self, labels: np.ndarray, prints: np.ndarray, classes: int) -> np.ndarray:
+    def _with_noise(self, labels: np.ndarray, keys: np.ndarray, classes: int) -> np.ndarray:
         """Exactly the share `label_noise` of the labels moved, each to one of the other classes."""
         if not self.label_noise:
             return labels
-        keys = distinct(prints)
+        keys = distinct(keys)
         chosen = np.argsort(draws(keys, self.split_seed, "noisy"))[: round(self.label_noise * len(labels))]
         steps = 1 + (draws(keys[chosen], self.split_seed, "new label") % np.uint64(classes - 1)).astype(np.int64)
         noisy = labels.copy()
@@ -161,8 +158,10 @@ def _metric(
 
 
 def _absent_classes(targets: Targets, **splits: np.ndarray) -> tuple[str, ...]:
+    if not targets.classes:
+        return ()
     notes = []
-    for split, rows in splits.items() if targets.classes else ():
+    for split, rows in splits.items():
         absent = np.flatnonzero(np.bincount(targets.values[rows], minlength=len(targets.classes)) == 0)
         if len(absent):
             notes.append(

@@ -57,7 +57,8 @@ def describe(targets: Targets, name: str, guessed: bool = False) -> str:
     """A note for the user. `guessed` says that the target is numbers, which could have meant the other task."""
     if not targets.classes:
         whole = guessed and targets.values.shape[1] == 1 and (targets.values % 1 == 0).all()
-        return f"Target {name}: regression." + " For labels, set dataset.task=classification." * bool(whole)
+        other = " For labels, set dataset.task=classification." if whole else ""
+        return f"Target {name}: regression.{other}"
     shown = ", ".join(targets.classes[:MOST_SHOWN]) + (", …" if targets.classes[MOST_SHOWN:] else "")
     other = " For amounts, set dataset.task=regression." if guessed and targets.classes[2:] else ""
     return f"Target {name}: classification, {len(targets.classes):,} classes ({shown}).{other}"

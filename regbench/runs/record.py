@@ -87,7 +87,7 @@ class Record:
         arrays: dict[str, Any] = {
             f"{split}_{name}": values.astype(np.int32) if values.dtype == np.int64 else values
             for split in plan.data.splits.keys() - {"train"}
-            for name, values in {"row": plan.data.splits[split].rows.numpy(), **examples[split]}.items()
+            for name, values in {"row": plan.data.splits[split].origins, **examples[split]}.items()
         }
         with replacing(self.folder / EXAMPLES) as file:
             np.savez_compressed(file, **dict(sorted(arrays.items())))

@@ -128,7 +128,11 @@ def test_the_seed_chooses_among_classes_too_small_for_every_split(saved):
 
 def test_twins_across_given_splits_are_counted(saved):
     x = np.arange(500.0)
-    assert load("npz", path=saved(x=x, x_test=x[-9:] + 2, y_test=np.full(9, 2)), dev_size=3).notes[1].endswith(": 7.")
+    assert (
+        load("npz", path=saved(x=x, x_test=x[-9:] + 2, y_test=np.full(9, 2)), dev_size=3, overlap="keep")
+        .notes[1]
+        .endswith(": 7.")
+    )
 
 
 def test_rows_of_few_kinds_are_split_as_samples(saved):

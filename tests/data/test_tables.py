@@ -138,10 +138,12 @@ def test_labels_may_differ_in_case_alone(saved):
     assert load("csv", path=path, target="kind", case_sensitive=True).schema.classes == ("AA", "Aa", "aa")
 
 
-def test_rows_without_a_target_can_be_dropped(saved):
-    data = load("csv", path=saved(FRAME), target="height", missing_target="drop")
-    targets = torch.cat([split.targets for split in data.splits.values()])
-    assert sorted(targets[:, 0].tolist()) == pytest.approx(sorted(FRAME.height.dropna()))
+@pytest.mark.parametrize("mark", ["", "NA", "-"])
+def test_rows_without_a_target_are_left_out_and_the_others_keep_their_numbers(saved, mark):
+    data = load("csv", path=saved(FRAME, na_rep=mark), target="height")
+    assert sum(map(len, data.splits.values())) == 102 and "no target, left out: 18" in data.notes[0]
+    for split in data.splits.values():
+        assert split.targets[:, 0].tolist() == pytest.approx(FRAME.height[split.origins].tolist())
 
 
 def test_twins_under_other_identifiers_and_groups_share_a_split(saved):
@@ -213,3 +215,47 @@ def test_bad_new_rows(saved, frame, message):
     schema = load("csv", path=saved(FRAME.assign(seeds=FRAME.seeds.map("{} kg".format))), target="kind").schema
     with pytest.raises(BadInput, match=message):
         read_new(schema, saved(frame, "new"), targets=True)
+
+
+@pytest.mark.parametrize("codes", [("2.1", "2.10", "2.5"), ("003", "03", "3"), ("0.50", "1.25"), ("01", "02")])
+def test_codes_are_kept_as_written(saved, codes):
+    path = saved(FRAME.assign(kind=np.resize(codes, 120), bed=np.repeat(codes, 120 // len(codes))))
+    data = load("csv", path=path, target="kind", categorical=["bed"])
+    assert data.schema.classes == codes and list(inputs(data).filter(like="bed")) == [f"bed={code}" for code in codes]
+    assert load("csv", path=path, target="kind", categorical=["bed"], task="classification").hash == data.hash
+    new = read_new(data.schema, path, targets=True)
+    assert (
+        torch.equal(new.inputs, data.train.store) and new.targets.tolist() == np.resize(range(len(codes)), 120).tolist()
+    )
+
+
+def test_a_data_frame_may_hold_codes_as_numbers(saved):
+    path = saved(FRAME.assign(bed=["007", "012"] * 60))
+    data = load("csv", path=path, target="kind", categorical=["bed"])
+    assert torch.equal(from_frame(data.schema, pd.read_csv(path)), data.train.store)
+
+
+@pytest.mark.parametrize("form", ["%H:%M", "%H.%M.%S", "%I:%M:%S %p"])
+def test_times_of_day(saved, form):
+    times = pd.date_range("2020", periods=120, freq="12min")
+    made = inputs(load("csv", path=saved(FRAME.assign(at=times.strftime(form))), target="kind"))
+    assert np.allclose(made["at"], np.arange(120) / 120)
+    assert np.allclose(made["at (cos of day)"], np.cos(np.arange(120) * np.pi / 60), atol=1e-6)
+
+
+def test_na_among_codes_takes_a_key(saved):
+    path = saved(FRAME.assign(kind=["SA", "NA", "OC", "SA", "OC", "SA"] * 20))
+    with pytest.raises(BadInput, match=r"line 3.*'NA'.*missing_target=label.*missing_target=drop"):
+        load("csv", path=path, target="kind")
+    assert load("csv", path=path, target="kind", missing_target="drop").schema.classes == ("OC", "SA")
+    data = load("csv", path=path, target="kind", missing_target="label")
+    assert data.schema.classes == ("NA", "OC", "SA")
+    assert read_new(data.schema, path, targets=True).targets[:3].tolist() == [2, 0, 1]
+    path = saved(FRAME.assign(kind=FRAME.kind.where(FRAME.index > 9)), na_rep="NA")
+    assert len(load("csv", path=path, target="kind").train.store) == 110
+
+
+def test_renaming_a_class_or_swapping_headers_changes_the_names_hash(saved):
+    frames = FRAME, FRAME.replace("tall", "taller"), FRAME.rename(columns={"height": "seeds", "seeds": "height"})
+    loaded = [load("csv", path=saved(frame), target="kind") for frame in frames]
+    assert len({data.hash for data in loaded}) == 1 and len({data.names_hash for data in loaded}) == 3

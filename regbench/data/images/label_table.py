@@ -35,7 +35,7 @@ class LabelTable:
     def __init__(self, path: Path, images: Images) -> None:
         self.path, self.images = path, images
         self.table: Table = read_table(path, Reading(as_text=tuple(read_table(path, Reading()).columns)))
-        self.columns = {name: _texts(cells) for name, cells in self.table.columns.items()}
+        self.columns = {name: _texts(self.table.as_written(name)) for name in self.table.columns}
         self.file_column = max(self.columns, key=self._promise)
         self.names_images = self._promise(self.file_column)[0] > 0
         in_subfolder = path.parent.parent == images.root

@@ -12,11 +12,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regbench.errors import BadInput, suggest
+from regbench.errors import BadInput, UnknownColumn, suggest
 
 SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 MISSING = ("", "?", "na", "n/a", "nan", "nat", "null", "<na>", "\\n", *SPREADSHEET_ERRORS)
 PADDING = " \t\r\n\0\x1a\xa0\u202f\u200b\u3000\ufeff"
+FORMATS = "A table is CSV or other delimited text, JSON Lines, JSON, ARFF, Parquet, or an Excel or ODS workbook."
+GROUP_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^((cust(omer)?|client|patient|u?subj(ect)?|participant|person|user|"
+    r"speaker|author|shop|store|e-?mail)([\W_]*(id|number|num|no|nr|code|key|name))?|(account|member|student|employee|"
+    r"household|family|session|device|machine|serial)[\W_]*(id|number|num|no|nr|key))\W*$)|[a-z]I[Dd]$"
+)
 MOST_SHOWN = 60  # characters of a cell, in a message
 MOST_NAMED = 12  # columns
 
@@ -33,6 +39,13 @@ class Reading:
     sheet: str | None = None
     expected: tuple[str, ...] = ()  # names that mark the header row
     as_text: tuple[str, ...] = ()  # columns whose spelling matters, as in the identifier 007
+    legacy: bool = False  # as `dataset.legacy`
+
+    def spelled(self, names: Sequence[str]) -> set[str]:
+        """Which of a file's columns are also kept as they were written."""
+        ends = {"first": names[0], "last": names[-1], "-1": names[-1]}
+        keys = {name_key(form) for name in self.as_text for form in (name, f"column_{name}", ends.get(name, name))}
+        return {name for name in names if name_key(name) in keys or GROUP_NAME.search(name)}
 
 
 @dataclass(frozen=True)
@@ -43,11 +56,11 @@ class Text:
     codes: np.ndarray  # each cell's place in `values`
 
     @classmethod
-    def of(cls, cells: pa.ChunkedArray) -> Self:
+    def of(cls, cells: pa.ChunkedArray, missing: Sequence[str] = MISSING) -> Self:
         raw = cells.cast(pa.large_string()).fill_null("").combine_chunks().dictionary_encode()
         values = pc.utf8_trim(raw.dictionary, PADDING)
         values = pc.replace_substring_regex(values, '^"([^"]*)"$', r"\1")  # quoted, after a stray space
-        tidy = pc.if_else(is_among(values, MISSING), "", values).dictionary_encode()
+        tidy = pc.if_else(is_among(values, missing), "", values).dictionary_encode()
         return cls(tidy.dictionary, tidy.indices.to_numpy()[raw.indices.to_numpy()])
 
     def __len__(self) -> int:
@@ -76,18 +89,26 @@ Cells = np.ndarray | Text  # numbers are float64, and NaN where missing
 class Table:
     name: str  # for messages
     columns: dict[str, Cells]
+    written: dict[str, pa.ChunkedArray]  # some of the columns again, with their spelling
     records: np.ndarray  # the number that `locate` takes for each row
     locate: Callable[[int], str] = field(default=lambda record: f"row {record + 1}")
     has_header: bool = True
     decimal: str | None = None  # "point" or "comma", where the file shows which
     notes: tuple[str, ...] = ()
+    typed: bool = False  # Numbers were stored as numbers, and so have no spelling.
+    index: tuple[str, ...] = ()  # a DataFrame's
+    categorical: tuple[str | None, ...] = ()  # the columns that the file declares to be categories
 
     def __len__(self) -> int:
         return len(self.records)
 
     def subset(self, rows: np.ndarray, note: str) -> Self:
         columns = {name: cells[rows] for name, cells in self.columns.items()}
-        return replace(self, columns=columns, records=self.records[rows], notes=(*self.notes, note))
+        written = {name: cells.take(rows) for name, cells in self.written.items()}
+        return replace(self, columns=columns, written=written, records=self.records[rows], notes=(*self.notes, note))
+
+    def as_written(self, column: str) -> Cells:
+        return Text.of(self.written[column]) if column in self.written else self.columns[column]
 
     def find(self, name: str) -> str | None:
         """The column of this name, or else the only one that differs from it in case, spaces or underscores."""
@@ -106,16 +127,17 @@ class Table:
         ends = {"first": names[0], "last": names[-1], "-1": names[-1]}
         if found := self.find(name) or ends.get(name) or (not self.has_header and self.find(f"column_{name}")):
             return found
+        absent = f"dataset.{key}={name} is not a column of {self.name}"
         if len(names) == 1:
-            raise BadInput(
-                f"dataset.{key}={name} is not a column of {self.name}, which reads as the single column "
-                f"{names[0][:MOST_SHOWN]!r}. Set dataset.delimiter to comma, semicolon, tab, pipe or space."
+            raise UnknownColumn(
+                f"{absent}, which reads as the single column {names[0][:MOST_SHOWN]!r}. Set dataset.delimiter to "
+                f"comma, semicolon, tab, pipe or space. {FORMATS}"
             )
         if self.has_header:
-            raise BadInput(f"dataset.{key}={name} is not a column of {self.name}. {suggest(name, names)}")
-        raise BadInput(
-            f"dataset.{key}={name} is not a column of {self.name}, which seems to have no header. Its columns are "
-            f"column_1 to column_{len(names)}, or first and last. If it has a header, set dataset.header=true."
+            raise UnknownColumn(f"{absent}. {suggest(name, names)}")
+        raise UnknownColumn(
+            f"{absent}, which seems to have no header. Its columns are column_1 to column_{len(names)}, or first and "
+            "last. If it has a header, set dataset.header=true."
         )
 
     def require(self, names: Sequence[str]) -> list[str]:
@@ -125,8 +147,8 @@ class Table:
         spare = self.columns.keys() - map(self.find, names)
         hint = suggest(absent[0], sorted(spare)) if spare else ""
         listed = ", ".join(map(repr, absent[:MOST_NAMED])) + (", …" if absent[MOST_NAMED:] else "")
-        cause = hint * hint.startswith("Did") if self.has_header else "It seems to have no header: add one."
-        raise BadInput(f"{self.name} has no column {listed}, which the model needs. {cause}".strip())
+        cause = hint if hint.startswith("Did") else "" if self.has_header else "It seems to have no header: add one."
+        raise UnknownColumn(f"{self.name} has no column {listed}, which the model needs. {cause}".strip())
 
     def fault(self, column: str, wrong: np.ndarray, problem: str) -> BadInput:
         """An error about the first of the cells marked as `wrong`."""

@@ -2,18 +2,18 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from regbench.data.tables.cells import Table, Text, is_missing
-from regbench.data.tables.dates import DATE, read_dates
+from regbench.data.tables.cells import GROUP_NAME, Table, Text, is_missing
+from regbench.data.tables.dates import DATE, DATE_NAME, is_clock, numbered_days, read_dates, read_times
 from regbench.data.tables.numbers import FALSE, TRUE, parse, read_numbers
 from regbench.data.targets import label_text
 
-Kind = Literal["number", "date", "category"]
+Kind = Literal["number", "date", "time", "category"]
 SOME_VALUES, FEW_VALUES = 8, 20
 MEASUREMENT = r"([a-z]{3} )?[^\pL\d]{0,3}(\d[\d,]*\.\d+|\d[\d.]*(,\d+)+)\D{0,8}"  # as in <0.5, (1,200) or USD 3.50
 IDENTIFIER_NAME = re.compile(
@@ -21,19 +21,35 @@ IDENTIFIER_NAME = re.compile(
 )
 TIME_NAME = re.compile(r"year|month|week|day|hour|time|\bage", re.IGNORECASE)
 PLAIN_NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?")
+WHOLE_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.0+)?")
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """Which spellings are one category. Spacing and a final full stop never matter, and 3.0 is 3."""
+
+    case_sensitive: bool = False
+    by_value: bool = False  # 007 is 7, and 1.10 is 1.1
+
+    def key(self, value: str) -> str:
+        key = " ".join(unicodedata.normalize("NFKC", value).split())
+        key = key.removesuffix(".") or key
+        if (PLAIN_NUMBER if self.by_value else WHOLE_NUMBER).fullmatch(key):
+            return label_text(float(key))
+        return key if self.case_sensitive else key.casefold()
 
 
 @dataclass(frozen=True)
 class Categories:
-    """A column's cells as categories. Spellings that differ in case, spacing or a final full stop are one."""
+    """A column's cells as categories."""
 
     keys: list[str]  # sorted; "" is a missing cell
     codes: np.ndarray
     spellings: list[str]  # the commonest for each key
 
     @classmethod
-    def of(cls, values: list[str], codes: np.ndarray, case_sensitive: bool) -> Self:
-        folded = [category_key(value, case_sensitive) for value in values]
+    def of(cls, values: list[str], codes: np.ndarray, spelling: Spelling) -> Self:
+        folded = [spelling.key(value) for value in values]
         keys = sorted(set(folded))
         places = {key: place for place, key in enumerate(keys)}
         by_count = np.argsort(-np.bincount(codes, minlength=len(values)), kind="stable")[::-1]
@@ -56,20 +72,12 @@ class Categories:
 Values = np.ndarray | Categories
 
 
-def category_key(value: str, case_sensitive: bool) -> str:
-    key = " ".join(unicodedata.normalize("NFKC", value).split())
-    key = key.removesuffix(".") or key
-    if PLAIN_NUMBER.fullmatch(key):
-        return label_text(float(key))
-    return key if case_sensitive else key.casefold()
-
-
-def read_categories(table: Table, column: str, case_sensitive: bool) -> Categories:
-    cells = table.columns[column]
+def read_categories(table: Table, column: str, spelling: Spelling) -> Categories:
+    cells = table.as_written(column)
     if isinstance(cells, Text):
-        return Categories.of(cells.values.to_pylist(), cells.codes, case_sensitive)
+        return Categories.of(cells.values.to_pylist(), cells.codes, spelling)
     numbers, codes = np.unique(cells, return_inverse=True)
-    return Categories.of(["" if np.isnan(one) else label_text(one) for one in numbers.tolist()], codes, case_sensitive)
+    return Categories.of(["" if np.isnan(one) else label_text(one) for one in numbers.tolist()], codes, spelling)
 
 
 @dataclass(frozen=True)
@@ -81,17 +89,35 @@ class Column:
     unit: str = ""  # of numbers, as in "$" or "kg"
     dates: str = "auto"  # day_first or month_first, for dates that do not show which
 
-    def read(self, table: Table, found: str, case_sensitive: bool, remedy: str = "") -> tuple[Self, Values]:
+    def read(self, table: Table, found: str, spelling: Spelling, remedy: str = "") -> tuple[Self, Values]:
         """The values of the table's column `found`, and this column with what they showed of their unit or order."""
         if self.kind == "category":
-            return self, read_categories(table, found, case_sensitive)
+            return self, read_categories(table, found, spelling)
+        if self.kind == "time":
+            return self, read_times(table, found, remedy)
         if self.kind == "date":
             days, order = read_dates(table, found, self.dates, remedy)
-            return type(self)(self.name, "date", dates=order), days
+            return replace(self, dates=order), days
         numbers, unit = read_numbers(table, found, remedy)
         if unit and self.unit and unit != self.unit:
             raise table.fault(found, ~np.isnan(numbers), f"The model knows this column in {self.unit}: convert it.")
-        return type(self)(self.name, "number", unit=unit), numbers
+        return replace(self, unit=unit), numbers
+
+
+def declared_kind(table: Table, column: str) -> Kind | Literal["identifier"] | None:
+    """What the file's types or the column's name and form say it is, before `kind_of` is asked."""
+    cells = table.columns[column]
+    if is_missing(cells).all():
+        return None
+    if column in table.categorical:
+        return "category"
+    if isinstance(cells, Text):
+        if is_clock(cells):
+            return "time"
+        return "identifier" if column in table.index and kind_of(table, column) != "date" else None
+    if DATE_NAME.search(column) and not GROUP_NAME.search(column) and numbered_days(cells) is not None:
+        return "date"
+    return "identifier" if column in table.index and (cells % 1 == 0).all() else None
 
 
 def kind_of(table: Table, column: str) -> Kind | Literal["empty", "identifier"]:

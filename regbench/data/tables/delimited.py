@@ -1,168 +1,172 @@
 """CSV and its kin. chardet finds the encoding, CleverCSV the delimiter, and Arrow parses a block at a time."""
 
-import csv
-import io
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import chardet
 import clevercsv
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
+from pyarrow import csv
 
-from regbench.data.limits import check_values
-from regbench.data.tables.cells import PADDING, Cells, Reading, Table, Text, name_key
-from regbench.data.tables.layout import TOP_ROWS, Layout, filled_rows, find_layout
-from regbench.data.tables.numbers import decimal_style, plain_numbers
+from regbench.data.tables.cells import FORMATS, PADDING, Reading, Table, Text
+from regbench.data.tables.layout import TOP_ROWS, check_columns, find_layout, gather
+from regbench.data.tables.numbers import decimal_style
 from regbench.errors import BadInput
 from regbench.progress import silent, working
 
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-ENCODING_SAMPLE, DELIMITER_SAMPLE = 1 << 24, 1 << 14
-BLOCK_BYTES, BLOCK_BYTES_PER_COLUMN, LONGEST_CELL = 1 << 21, 1 << 12, 1 << 22
+HEAD_BYTES, SAMPLE_BYTES, BLOCK_BYTES, BLOCK_BYTES_PER_COLUMN = 1 << 24, 1 << 14, 1 << 21, 1 << 12
+LINE_END = r"\r\n|\r|\n"
+OTHER_FORMAT = re.compile(r'\s*(<\?xml|<!doctype|<html|\[?\s*\{\s*"|%PDF|[+-]?[\d.]+( \d+:[\d.e+-]+){2})', re.I)
+WORD = re.compile(r'"[^"]*"|\S+')
 
 
-def read_delimited(path: Path, reading: Reading) -> Table:
-    with pa.input_stream(path) as stream:  # which unpacks .gz and the like
-        head = stream.read(ENCODING_SAMPLE)
-    encoding = reading.encoding
+def read_delimited(path: Path, open_bytes: Callable[[], Any], reading: Reading) -> Table:
+    head, encoding = open_bytes().read(HEAD_BYTES), reading.encoding
     if encoding == "auto":
-        found = chardet.detect(head, max_bytes=ENCODING_SAMPLE, include_encodings=ENCODINGS, no_match_encoding="utf-8")
-        if not (encoding := (found["encoding"] or "").replace("ascii", "utf-8")):
-            raise BadInput(f"{path} is not text. A table is a CSV, TSV, Parquet or Excel file, named as such.")
+        found = chardet.detect(head, max_bytes=HEAD_BYTES, include_encodings=ENCODINGS, no_match_encoding="utf-8")
+        encoding = (found["encoding"] or "").replace("ascii", "utf-8")
     try:
-        sample = head[:DELIMITER_SAMPLE].decode(encoding, errors="ignore")
+        sample = head[:SAMPLE_BYTES].decode(encoding, errors="ignore") if encoding else ""
     except LookupError:
         raise BadInput(f"dataset.encoding={encoding} is unknown. Examples: utf-8, cp1251, shift_jis.") from None
+    if not encoding or (reading.delimiter == "auto" and OTHER_FORMAT.match(sample)):
+        raise BadInput(f"{path} is in a format that is not read. {FORMATS}")
+    lines = sample.replace("\0", "").splitlines()
+    lines = lines[:-1] if len(lines) > 2 else lines  # The last one may be cut short.
+    delimiter = DELIMITERS.get(reading.delimiter) or _delimiter(lines)
+    quote = "'" if not reading.legacy and _single_quoted(sample, delimiter) else '"'
+    file = _File(path, open_bytes, encoding, delimiter, quote)
     try:
-        return _File(path, encoding, DELIMITERS.get(reading.delimiter) or _delimiter(sample)).read(reading)
-    except (UnicodeError, pa.ArrowInvalid, csv.Error) as error:
+        if not reading.legacy and reading.delimiter in ("auto", "space") and _aligned(lines, delimiter):
+            tight = "\n".join(" ".join(WORD.findall(line)) for line in file.text().splitlines()).encode()
+            file, head = _File(path, lambda: pa.BufferReader(tight), "utf-8", " ", quote), tight[:HEAD_BYTES]
+        return file.read(head, reading)
+    except (UnicodeError, pa.ArrowInvalid) as error:
         raise BadInput(
             f"{path} cannot be read as a table in {encoding}: {error}. Save it as UTF-8, or set dataset.encoding."
         ) from error
 
 
-def _delimiter(sample: str) -> str:
-    lines = sample.replace("\0", "").splitlines()
-    whole = "\n".join(lines[:-1] if len(lines) > 2 else lines)
-    dialect = clevercsv.Sniffer().sniff(whole, delimiters=[",", ";", "\t", "|"]) if whole else None
+def _delimiter(lines: list[str]) -> str:
+    dialect = clevercsv.Sniffer().sniff("\n".join(lines), delimiters=[",", ";", "\t", "|"]) if any(lines) else None
     return (dialect and dialect.delimiter) or ","
+
+
+def _single_quoted(sample: str, delimiter: str) -> bool:
+    """Whether cells stand in single quotes. A cell that merely starts with an apostrophe does not."""
+    start, end = rf"(?<![^\r\n\ufeff{delimiter}])", rf"(?![^\r\n{delimiter}])"
+    rest, quoted = re.subn(rf"{start}'(?:[^'\r\n]|'')*+'{end}", "", sample)
+    return quoted > 0 and not re.search(rf"""{start}['"].*[\r\n]""", rest)
+
+
+def _aligned(lines: list[str], delimiter: str) -> bool:
+    """Whether runs of spaces part the cells. The first quarter of the lines may be a title."""
+    below = [line for line in lines[len(lines) // 4 :] if line.strip()]
+    widths, bare = {len(WORD.findall(line)) for line in below}, re.sub('"[^"]*"', "x", "\n".join(below))
+    padded = delimiter in " \t" and re.search(r"\S  +\S|^ ", bare, re.M) and (delimiter == " " or "\t " not in bare)
+    return len(widths) == 1 and min(widths) > 1 and bool(padded or delimiter not in bare)
 
 
 @dataclass(frozen=True)
 class _File:
     path: Path
+    open_bytes: Callable[[], Any]
     encoding: str
     delimiter: str
+    quote: str
 
-    def read(self, reading: Reading) -> Table:
-        top = list(islice(self._rows(), TOP_ROWS))
-        layout = find_layout([cells for _, cells in top], reading, str(self.path))
-        if layout.first == len(top):
-            raise BadInput(f"{self.path} has a header and no rows.")
+    def text(self) -> str:
+        return self.open_bytes().read().decode(self.encoding)
+
+    def read(self, head: bytes, reading: Reading) -> Table:
+        layout = find_layout(self._top(head), reading, str(self.path))
         if self.delimiter == ";":
             layout = layout._replace(decimal=layout.decimal or reading.usual_decimal)
-        start = top[layout.first][0]
-        textual = set(map(name_key, reading.as_text))
-        is_text = [name_key(name) in textual for name in layout.names]
-        while not (result := self._columns(layout, start, is_text)):
-            pass  # text turned up late in a column of numbers, which is now marked to be read as text
-        columns, records = result
-        if self.delimiter == ";" and not layout.decimal:  # a late 1,5 shows that the 1.234 above it was thousands
-            texts = (one.values[:TOP_ROWS].to_pylist() for one in columns if isinstance(one, Text))
+        with (working if self.path.stat().st_size > BLOCK_BYTES else silent)(f"Reading {self.path.name}", None):
+            table = gather(lambda: self._blocks(layout.first, len(layout.names)), layout, reading, str(self.path))
+        if self.delimiter == ";" and not layout.decimal:  # A late 1,5 shows that the 1.234 above it was thousands.
+            texts = (one.values[:TOP_ROWS].to_pylist() for one in table.columns.values() if isinstance(one, Text))
             if decimal_style(chain.from_iterable(texts)) == "comma":
-                return self.read(replace(reading, decimal="comma"))
-        if any(isinstance(one, Text) and pc.any(pc.match_substring(one.values, "\n")).as_py() for one in columns):
-            self._refuse_open_quote()
-        western = self.encoding.lower() == "windows-1252" and reading.encoding == "auto"
-        return Table(
-            name=str(self.path),
-            columns=dict(zip(layout.names, columns, strict=True)),
-            records=records,
-            locate=lambda record: self._locate(record, start, len(layout.names)),
-            has_header=layout.has_header,
-            decimal=layout.decimal,
-            notes=layout.notes + ((f"{self.path} is read as Windows-1252 (dataset.encoding).",) if western else ()),
+                return self.read(head, replace(reading, decimal="comma"))
+        texts = (one.values for one in table.columns.values() if isinstance(one, Text))
+        if any(pc.any(pc.match_substring_regex(one, LINE_END)).as_py() for one in texts):
+            self._line_of(1)  # Arrow does not say that an open quote has swallowed the rows after it.
+        if self.encoding.lower() == "windows-1252" and reading.encoding == "auto":
+            table = replace(table, notes=(*table.notes, f"{self.path} is read as Windows-1252 (dataset.encoding)."))
+        return replace(table, locate=lambda record: f"line {self._line_of(record + 1)}")
+
+    def _parse(self, source: Any, encoding: str, width: int, skip: int, odd: list[Any]) -> Iterator[pa.RecordBatch]:
+        """The rows of this width, as text. The others are added to `odd`."""
+
+        def set_aside(row: Any) -> str:
+            odd.append(row)
+            return "skip"
+
+        names, block = list(map(str, range(width))), max(BLOCK_BYTES, BLOCK_BYTES_PER_COLUMN * width)
+        return csv.open_csv(
+            source,
+            csv.ReadOptions(
+                use_threads=False, block_size=block, column_names=names, skip_rows_after_names=skip, encoding=encoding
+            ),
+            csv.ParseOptions(
+                delimiter=self.delimiter,
+                quote_char=self.quote,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
 
-    def _columns(self, layout: Layout, start: int, is_text: list[bool]) -> tuple[list[Cells], np.ndarray] | None:
-        """Numbers are converted block by block, so that the file's text is never in memory at once."""
-        values = [pa.BufferOutputStream() for _ in is_text]  # joining blocks at the end would need room for two
-        texts: list[list[pa.Array]] = [[] for _ in is_text]
-        kept, rows = [], 0
-        with (working if self.path.stat().st_size > BLOCK_BYTES else silent)(f"Reading {self.path.name}", None):
-            for batch in self._batches(start, len(is_text)):
-                check_values(rows := rows + len(batch), len(is_text), f"Give a sample of {self.path}.")
-                kept.append(filled := filled_rows(batch.columns))
-                for at, cells in enumerate((batch if filled.all() else batch.filter(filled)).columns):
-                    if is_text[at] or (numbers := plain_numbers(cells, layout.decimal)) is None:
-                        is_text[at] = True
-                        texts[at].append(cells.dictionary_encode())
-                    else:
-                        values[at].write(numbers.data)
-        if any(text and numbers.tell() for text, numbers in zip(texts, values, strict=True)):
-            return None
-        if not any(filled.any() for filled in kept):
-            raise BadInput(f"{self.path} has a header and no rows.")
-        pairs = zip(texts, (numbers.getvalue() for numbers in values), strict=True)
-        columns = [Text.of(pa.chunked_array(text)) if text else np.frombuffer(numbers) for text, numbers in pairs]
-        pa.default_memory_pool().release_unused()
-        return columns, np.flatnonzero(np.concatenate(kept))
+    def _top(self, head: bytes) -> list[list[str]]:
+        """The first rows. A title has another width than the table, and Arrow reads one width at a time."""
+        lines = re.split(LINE_END, head.decode(self.encoding, errors="ignore"), maxsplit=TOP_ROWS)[:TOP_ROWS]
+        top, odd = ("\n".join(lines) + "\n").encode(), list[Any]()
+        count = sum(map(len, self._parse(pa.BufferReader(top), "utf-8", 1, 0, odd))) + len(odd)
+        rows: dict[int, list[str]] = {}
+        for width in {1, *(row.actual_columns for row in odd)}:
+            check_columns(width, str(self.path))
+            blocks = self._parse(pa.BufferReader(top), "utf-8", width, 0, others := list[Any]())
+            cells = [row for block in blocks for row in zip(*block.to_pydict().values(), strict=True)]
+            numbers = np.setdiff1d(np.arange(count), [row.number - 1 for row in others])
+            rows |= dict(zip(numbers.tolist(), map(list, cells), strict=True))
+        return [rows[number] for number in range(count)]
 
-    def _batches(self, start: int, width: int) -> Iterator[pa.RecordBatch]:
-        names = list(map(str, range(width)))
-        block = max(BLOCK_BYTES, BLOCK_BYTES_PER_COLUMN * width)
-        encoding = self.encoding.lower().removesuffix("-sig")  # Arrow skips the mark itself, and UTF-8 is its fast path
-        try:
-            yield from arrow_csv.open_csv(
-                self.path,
-                arrow_csv.ReadOptions(column_names=names, skip_rows=start - 1, block_size=block, encoding=encoding),
-                arrow_csv.ParseOptions(
-                    delimiter=self.delimiter,
-                    newlines_in_values=True,
-                    invalid_row_handler=lambda row: "skip" if self._is_blank(row.text) else "error",
-                ),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-            )
-        except pa.ArrowInvalid:
-            self._refuse_ragged(start, width)
-            raise
-
-    def _is_blank(self, text: str) -> bool:
-        return not text.strip(PADDING + self.delimiter + "`")
-
-    def _rows(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-        """Each row with the line that it starts on. This is the slow way, for the first rows and for messages."""
-        csv.field_size_limit(LONGEST_CELL)
-        with io.TextIOWrapper(pa.input_stream(self.path), self.encoding) as text:
-            reader, line = csv.reader(text, delimiter=self.delimiter, strict=strict), 1
-            try:
-                for cells in reader:
-                    yield line, cells
-                    line = reader.line_num + 1
-            except csv.Error as error:
+    def _blocks(self, first: int, width: int) -> Iterator[tuple[list[pa.Array], np.ndarray]]:
+        """Each block's columns, with the numbers of its rows."""
+        odd: list[Any] = []
+        encoding = self.encoding.lower().removesuffix("-sig")  # Arrow skips the mark itself, and is fastest on UTF-8.
+        for block in chain(self._parse(self.open_bytes(), encoding, width, first, odd), [None]):
+            if row := next((row for row in odd if row.text.strip(PADDING + self.delimiter + '"`')), None):
                 raise BadInput(
-                    f"{self.path}, line {line}: a quote is left open ({error}). Close or remove it."
-                ) from None
-
-    def _locate(self, record: int, start: int, width: int) -> str:
-        lines = (line for line, cells in self._rows() if line >= start and len(cells) == width)
-        return f"line {next(islice(lines, record, None))}"
-
-    def _refuse_open_quote(self) -> None:
-        """An open quote swallows the rows after it, and Arrow would not say so."""
-        for _ in self._rows(strict=True):
-            pass
-
-    def _refuse_ragged(self, start: int, width: int) -> None:
-        for line, cells in self._rows():
-            if line >= start and len(cells) != width and not self._is_blank("".join(cells)):
-                raise BadInput(
-                    f"{self.path}, line {line}: this row has {len(cells)} cells where the table has {width} columns. "
-                    f"Mend or remove it; a cell that holds {self.delimiter!r} needs quotes around it."
+                    f"{self.path}, line {self._line_of(row.number)}: this row has {row.actual_columns} cells where "
+                    f"the table has {width} columns. Mend or remove it; a cell that holds {self.delimiter!r} needs "
+                    "quotes around it."
                 )
+            if block is not None:
+                numbers = np.setdiff1d(first + np.arange(len(block) + len(odd)), [row.number - 1 for row in odd], True)
+                yield block.columns, numbers[: len(block)]
+                first += len(block) + len(odd)
+                odd.clear()
+
+    def _line_of(self, row: int) -> int:
+        """The line on which a row starts, since a quoted cell may hold line ends. It refuses a quote left open."""
+        text, quote, ends = re.sub(LINE_END, "\n", self.text()), self.quote, rf"\n{self.delimiter}"
+        quoted = rf"(?<![^{ends}\ufeff]){quote}(?:[^{quote}]++|{quote}{quote})*+(?P<closed>{quote}(?![^{ends}]))?"
+        line, inside, counted = 1, 0, 0
+        for cell in re.finditer(quoted, text):
+            if "\n" in cell[0]:
+                line, counted = line + text.count("\n", counted, cell.start()), cell.start()
+                if not cell["closed"]:
+                    raise BadInput(f"{self.path}, line {line}: a quote is left open. Close or remove it.")
+                if line - inside < row:
+                    inside += cell[0].count("\n")
+        return row + inside

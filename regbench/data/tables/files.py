@@ -1,89 +1,129 @@
 """A file of any kind, or a DataFrame, as a `Table`."""
 
-from collections.abc import Iterable, Sequence
-from functools import partial
+import io
+import json
+import re
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import pyarrow as pa
 
 from regbench.data.limits import check_values
-from regbench.data.tables.cells import Cells, Reading, Table, Text, name_key
+from regbench.data.tables.cells import FORMATS, Cells, Reading, Table, Text, name_key
 from regbench.data.tables.delimited import read_delimited
-from regbench.data.tables.layout import TOP_ROWS, column_names, filled_rows, find_layout, without_total
-from regbench.data.tables.numbers import decimal_style, plain_numbers
+from regbench.data.tables.layout import TOP_ROWS, column_names, find_layout, gather, without_total
+from regbench.data.tables.numbers import decimal_style
 from regbench.data.targets import label_text
 from regbench.errors import BadInput, suggest
 
 PARQUET = (".parquet", ".parq", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+RECORDS = (".json", ".jsonl", ".ndjson", ".arff")
+FOREIGN = (".libsvm", ".svm", ".svmlight", ".xml", ".html", ".yaml", ".sql", ".tar", ".xz", ".7z", ".feather", ".pkl")
 
 
 def read_table(path: Path, reading: Reading) -> Table:
-    suffix = path.suffix.lower()
-    if not path.is_file() and suffix not in PARQUET:
-        raise BadInput(f"{path} is not a file. Give a CSV, TSV, Parquet or Excel file; images take dataset=folder.")
+    if not path.is_file() and path.suffix.lower() not in PARQUET:
+        raise BadInput(f"{path} is not a file. {FORMATS} Images take dataset=folder.")
     try:
+        suffix, open_bytes = _unpacked(path)
+        if suffix in FOREIGN:
+            raise BadInput(f"{path} is in a format that is not read. {FORMATS}")
         if suffix in PARQUET:
             return _read_parquet(path, reading)
-        return without_total((_read_workbook if suffix in WORKBOOKS else read_delimited)(path, reading))
-    except (OSError, pa.ArrowException) as error:
+        if suffix in RECORDS and reading.delimiter == "auto":
+            text = open_bytes().read().decode("utf-8-sig" if reading.encoding == "auto" else reading.encoding)
+            return from_frame(_read_arff(text) if suffix == ".arff" else _read_json(text, suffix), reading, str(path))
+        table = _read_workbook(path, reading) if suffix in WORKBOOKS else read_delimited(path, open_bytes, reading)
+        return without_total(table)
+    except BadInput:
+        raise
+    except (OSError, ValueError, LookupError, RuntimeError, BadZipFile, zlib.error, pa.ArrowException) as error:
         raise BadInput(f"{path} cannot be read: {error}") from error
 
 
-def from_frame(frame: Any, reading: Reading) -> Table:
-    """Of a pandas DataFrame."""
+def _unpacked(path: Path) -> tuple[str, Callable[[], Any]]:
+    """The ending that tells the format, and a function that opens the file's unpacked bytes."""
+    if path.suffix.lower() != ".zip":
+        packed = path.suffix in (".gz", ".bz2", ".zst", ".lz4")
+        return Path(path.stem if packed else path).suffix.lower(), lambda: pa.input_stream(path)
+    with ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.endswith("/") and not Path(name).name.startswith(".")]
+    if len(names) != 1 or names[0].lower().endswith(PARQUET + WORKBOOKS):
+        raise BadInput(f"{path} must hold one table in a text format, and no other file. Unpack it.")
+    return Path(names[0]).suffix.lower(), lambda: ZipFile(path).open(names[0])
 
-    def cells(series: Any) -> pa.ChunkedArray:
-        mixed = series.dtype == object
-        array = pa.array(series.map(label_text, na_action="ignore") if mixed else series, from_pandas=True)
-        return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
 
-    columns = (cells(series) for _, series in frame.items())
-    return _typed_table("The DataFrame", list(map(str, frame.columns)), columns, len(frame), reading)
+def _read_json(text: str, suffix: str) -> Any:
+    import pandas as pd
+
+    records = (
+        json.loads(text) if suffix == ".json" else [json.loads(line) for line in io.StringIO(text) if line.strip()]
+    )
+    if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
+        raise ValueError("it must hold an object for each row: in a list as .json, or one to a line as .jsonl.")
+    return pd.json_normalize(records)
+
+
+def _read_arff(text: str) -> Any:
+    import pandas as pd
+    from scipy.io.arff import loadarff
+
+    try:
+        frame = pd.DataFrame(loadarff(io.StringIO(text))[0])
+    except StopIteration:
+        raise ValueError("it has no @data line.") from None
+    return frame.astype(dict.fromkeys(frame.select_dtypes(object), "category"))
+
+
+def from_frame(frame: Any, reading: Reading, name: str = "The DataFrame") -> Table:
+    """Of a pandas DataFrame. A column of Python objects may mix types, so it is taken as text."""
+    frame = frame.set_axis(column_names(list(map(str, frame.columns)), name), axis=1)
+    mixed = [column for column in frame if frame[column].dtype in (object, "category")]
+    frame = frame.assign(**{column: frame[column].map(label_text, na_action="ignore") for column in mixed})
+    return _typed_table(name, pa.Table.from_pandas(frame, nthreads=1), reading)
 
 
 def _read_parquet(path: Path, reading: Reading) -> Table:
     from pyarrow.dataset import dataset
 
     file = dataset(path, format="parquet", partitioning="hive")
-    names, rows = file.schema.names, file.count_rows()
-    check_values(rows, len(names), f"Give a sample of {path}.")
-    return _typed_table(str(path), names, _draining(file.to_table().columns), rows, reading)
+    check_values(file.count_rows(), len(file.schema), f"Give a sample of {path}.")
+    return _typed_table(str(path), file.to_table(), reading)
 
 
-def _draining(columns: list[pa.ChunkedArray]) -> Iterable[pa.ChunkedArray]:
-    """Lets go of each column once it is converted."""
-    while columns:
-        yield columns.pop(0)
-
-
-def _typed_table(
-    file: str, names: Sequence[str], arrays: Iterable[pa.ChunkedArray], rows: int, reading: Reading
-) -> Table:
-    if not rows or not names:
+def _typed_table(file: str, typed: pa.Table, reading: Reading) -> Table:
+    rows, pandas = len(typed), {} if reading.legacy else typed.schema.pandas_metadata or {}
+    if not rows or not typed.num_columns:
         raise BadInput(f"{file} has no rows.")
+    tidy = dict(zip(typed.column_names, column_names(typed.column_names, file), strict=True))
+    index = [tidy[name] for name in pandas.get("index_columns", ()) if isinstance(name, str) and name in tidy]
+    categorical = [one["field_name"] for one in pandas.get("columns", ()) if one["pandas_type"] == "categorical"]
+    arrays: dict[str, Any] = dict.fromkeys(index) | dict(zip(tidy.values(), typed.columns, strict=True))
+    del typed  # Then each column's memory is freed once it is converted.
     columns: dict[str, Cells] = {}
-    notes = []
-    for name, array in zip(column_names(names, file), arrays, strict=True):
-        kind = array.type
-        array = array.cast(pa.int64()) if pa.types.is_duration(kind) else array
-        numeric = pa.types.is_integer(array.type) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-        if pa.types.is_nested(kind) or pa.types.is_binary(kind) or isinstance(kind, pa.BaseExtensionType):
+    written, notes = {}, []
+    spelled = reading.spelled(list(arrays))
+    for name in list(arrays):
+        array = arrays.pop(name)
+        if pa.types.is_nested(kind := array.type) or pa.types.is_binary(kind) or isinstance(kind, pa.BaseExtensionType):
             notes.append(f"The column {name!r} is left out: it holds {kind}.")
-        elif numeric and not _wanted_as_text(name, reading):
-            columns[name] = array.cast(pa.float64(), safe=False).to_numpy()
-        else:
-            columns[name] = Text.of(array)
+        elif not (name in index and name.startswith("__index") and not pa.types.is_temporal(kind)):
+            array = array.cast(pa.int64()) if pa.types.is_duration(kind) else array
+            numeric = pa.types.is_integer(array.type) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+            columns[name] = array.cast(pa.float64(), safe=False).to_numpy() if numeric else Text.of(array)
+            if name in spelled:
+                written[name] = array
     if not columns:
         raise BadInput(f"{file} has no column of numbers, text or dates.")
+    table = Table(name=file, columns=columns, written=written, records=np.arange(rows), notes=tuple(notes), typed=True)
     decimal = None if reading.decimal == "auto" else reading.decimal
-    return Table(name=file, columns=columns, records=np.arange(rows), decimal=decimal, notes=tuple(notes))
-
-
-def _wanted_as_text(name: str, reading: Reading) -> bool:
-    return name_key(name) in map(name_key, reading.as_text)
+    return replace(table, decimal=decimal, index=tuple(index), categorical=tuple(map(tidy.get, categorical)))
 
 
 def _read_workbook(path: Path, reading: Reading) -> Table:
@@ -94,10 +134,8 @@ def _read_workbook(path: Path, reading: Reading) -> Table:
             names = book.sheet_names
             if reading.sheet is not None and reading.sheet not in names:
                 raise BadInput(f"dataset.sheet={reading.sheet} is not in {path}. {suggest(reading.sheet, names)}")
-            sheets = map(
-                partial(book.get_sheet_by_name, load_merged_cells=False), [reading.sheet] if reading.sheet else names
-            )
-            sheet = max(sheets, key=lambda sheet: _promise(sheet.to_python(nrows=TOP_ROWS), reading))
+            chosen = [reading.sheet] if reading.sheet else names
+            sheet = _table_sheet([book.get_sheet_by_name(name, load_merged_cells=False) for name in chosen], reading)
             check_values(sheet.height, sheet.width, f"Give a sample of {path}.")
             rows = sheet.to_python(skip_empty_area=False)
     except CalamineError as error:
@@ -106,34 +144,30 @@ def _read_workbook(path: Path, reading: Reading) -> Table:
     layout = find_layout([list(map(label_text, row)) for row in rows[:TOP_ROWS]], reading, str(path))
     typed = {cell for row in rows for cell in row if isinstance(cell, str)}
     decimal = decimal_style(typed) if reading.decimal == "auto" else reading.decimal
+    arrays = [_as_text(column, decimal) for column in zip(*rows[layout.first :], strict=True)]
+    notes = (f"{path}: the sheet {sheet.name!r} is used (dataset.sheet).",) if names[1:] else ()
+    layout = layout._replace(decimal=decimal, notes=layout.notes + notes)
+    return gather(lambda: [(arrays, np.arange(layout.first, len(rows)))], layout, reading, str(path))
 
-    def text(cell: object) -> str:
-        """A true number is written as the numbers typed as text are, so that one reading suits both."""
-        written = label_text(cell)
-        if not isinstance(cell, float):
-            return written
-        written += "0" * (written[-4:-3] == ".")  # 1.2340 cannot be taken for thousands
+
+def _as_text(column: Sequence[object], decimal: str | None) -> pa.Array:
+    """True numbers are written as the numbers typed as text are, so that one reading suits both."""
+    mixed = any(isinstance(cell, str) and re.search(r"[.,]\d", cell) for cell in column)
+
+    def number(value: float) -> str:
+        written = label_text(value)
+        if mixed and written[-4:-3] == ".":
+            written += "0"  # Then 1.234 cannot be taken for thousands.
         return written.replace(".", ",") if decimal == "comma" else written
 
-    arrays = [pa.array(map(text, column), pa.string()) for column in zip(*rows[layout.first :], strict=True)]
-    if not arrays or not (filled := filled_rows(arrays)).any():
-        raise BadInput(f"{path} has a header and no rows.")
-    columns: dict[str, Cells] = {}
-    for name, array in zip(layout.names, arrays, strict=True):
-        cells = array.filter(filled)
-        numbers = None if _wanted_as_text(name, reading) else plain_numbers(cells, decimal)
-        columns[name] = Text.of(pa.chunked_array([cells])) if numbers is None else numbers
-    return Table(
-        name=str(path),
-        columns=columns,
-        records=layout.first + np.flatnonzero(filled),
-        has_header=layout.has_header,
-        decimal=decimal,
-        notes=layout.notes + ((f"{path}: the sheet {sheet.name!r} is used (dataset.sheet).",) if names[1:] else ()),
-    )
+    return pa.array([number(cell) if isinstance(cell, float) else label_text(cell) for cell in column], pa.string())
 
 
-def _promise(top: list[list[Any]], reading: Reading) -> tuple[bool, bool]:
-    """Ranks a sheet: a table with an expected column name, then any table. Of equals, the first is taken."""
-    cells = {name_key(cell) for row in top if len(row) > 1 for cell in row if isinstance(cell, str)}
-    return not cells.isdisjoint(map(name_key, reading.expected)), len(top) > 1
+def _table_sheet(sheets: list[Any], reading: Reading) -> Any:
+    """The first sheet that has an expected column name, and is not much smaller than another that has one."""
+    tops = [sheet.to_python(nrows=TOP_ROWS) for sheet in sheets]
+    words = [{name_key(cell) for row in top if len(row) > 1 for cell in row if isinstance(cell, str)} for top in tops]
+    named = np.array([not found.isdisjoint(map(name_key, reading.expected)) for found in words])
+    sizes = np.array([sum(cell != "" for row in top for cell in row) for top in tops])
+    large = [len(top) > 1 for top in tops] if reading.legacy else 2 * sizes > sizes[named == named.max()].max()
+    return sheets[int(np.argmax(2 * named + large))]

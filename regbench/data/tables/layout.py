@@ -1,23 +1,26 @@
-"""Where a table starts in a file's first rows, and what its columns are called."""
+"""From rows of text to a table: where it starts, what its columns are called, and which of them are numbers."""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regbench.data.limits import MOST_COLUMNS
+from regbench.data.limits import MOST_COLUMNS, check_values
 from regbench.data.tables.cells import PADDING, Reading, Table, Text, flags, name_key
-from regbench.data.tables.numbers import WRITTEN, decimal_style
+from regbench.data.tables.numbers import WRITTEN, decimal_style, plain_numbers
 from regbench.errors import BadInput
 
 TOP_ROWS = 200
 NUMBER = re.compile("|".join(WRITTEN.values()), re.IGNORECASE)
 YEAR = re.compile(r"(19|20)\d\d")
+
+Blocks = Iterable[tuple[Sequence[pa.Array], np.ndarray]]  # for each block of rows, its columns and the rows' numbers
 
 
 class Layout(NamedTuple):
@@ -39,8 +42,7 @@ def find_layout(top: list[list[str]], reading: Reading, file: str) -> Layout:
         usual = np.median([count for row, count in zip(rows, filled, strict=True) if count and len(row) == width])
         start = next(at for at, row in enumerate(rows) if len(row) == width and 2 * filled[at] > usual)
         has_header = _is_header(rows[start], rows[start + 1 :]) if reading.header == "auto" else reading.header
-    if len(rows[start]) > MOST_COLUMNS:
-        raise BadInput(f"{file} has {len(rows[start]):,} columns, and the limit is {MOST_COLUMNS:,}.")
+    check_columns(len(rows[start]), file)
     names = column_names(rows[start] if has_header else [""] * len(rows[start]), file)
     first = start + has_header
     shown = decimal_style({cell for row in rows[first:] for cell in row})
@@ -49,6 +51,11 @@ def find_layout(top: list[list[str]], reading: Reading, file: str) -> Layout:
     if not has_header:
         notes += (f"{file} has no header, so its columns are column_1 to column_{len(names)}.",)
     return Layout(names, first, has_header, shown if reading.decimal == "auto" else reading.decimal, notes)
+
+
+def check_columns(count: int, file: str) -> None:
+    if count > MOST_COLUMNS:
+        raise BadInput(f"{file} has {count:,} columns, and the limit is {MOST_COLUMNS:,}.")
 
 
 def _named_row(rows: list[list[str]], expected: Sequence[str]) -> int | None:
@@ -82,14 +89,46 @@ def column_names(cells: Sequence[str], file: str) -> list[str]:
     return names
 
 
-def filled_rows(columns: Sequence[pa.Array]) -> np.ndarray:
-    """Which rows hold anything at all. The first column settles nearly all of them."""
-    filled = np.zeros(len(columns[0]), bool)
-    for cells in columns:
-        filled |= flags(pc.not_equal(pc.utf8_trim(cells, PADDING), ""))
-        if filled.all():
-            break
-    return filled
+def gather(blocks: Callable[[], Blocks], layout: Layout, reading: Reading, file: str) -> Table:
+    """Numbers are converted block by block, so that a file's text is never in memory at once."""
+    numbers = {name: pa.BufferOutputStream() for name in layout.names}  # Joining blocks would need room for two.
+    texts: dict[str, list[pa.Array]] = {name: [] for name in reading.spelled(layout.names)}
+    records: list[np.ndarray] = []
+    for columns, rows in _filled(blocks()):
+        check_values(sum(map(len, records)) + len(rows), len(columns), f"Give a sample of {file}.")
+        for name, cells in zip(layout.names, columns, strict=True):
+            if name in numbers and (values := plain_numbers(cells, layout.decimal)) is not None:
+                numbers[name].write(values.data)
+            elif numbers.pop(name, None) is not None and not records:
+                texts[name] = []
+            if name in texts:
+                texts[name].append(cells)
+        records.append(rows)
+    if not records:
+        raise BadInput(f"{file} has a header and no rows.")
+    if late := {at: name for at, name in enumerate(layout.names) if name not in numbers and name not in texts}:
+        for columns, _ in _filled(blocks()):  # These columns began with numbers, whose spelling was not kept.
+            for at, name in late.items():
+                texts.setdefault(name, []).append(columns[at])
+    written = {name: pa.chunked_array(texts[name]) for name in reading.spelled(layout.names)}
+    made = {
+        name: np.frombuffer(numbers[name].getvalue()) if name in numbers else Text.of(pa.chunked_array(texts.pop(name)))
+        for name in layout.names
+    }
+    pa.default_memory_pool().release_unused()
+    table = Table(name=file, columns=made, written=written, records=np.concatenate(records), notes=layout.notes)
+    return replace(table, has_header=layout.has_header, decimal=layout.decimal)
+
+
+def _filled(blocks: Blocks) -> Blocks:
+    """Without the rows that hold nothing. The first column settles nearly all of them."""
+    for columns, rows in blocks:
+        filled = np.zeros(len(rows), bool)
+        for cells in columns:
+            if not filled.all():
+                filled |= flags(pc.not_equal(pc.utf8_trim(cells, PADDING), ""))
+        if filled.any():
+            yield columns if filled.all() else [cells.filter(filled) for cells in columns], rows[filled]
 
 
 def without_total(table: Table) -> Table:

@@ -8,25 +8,33 @@ import numpy as np
 
 from regbench.data.schema import Schema
 from regbench.data.tables.cells import Reading, Table, Text
-from regbench.data.tables.columns import Categories, Column, category_key, read_categories
-from regbench.data.tables.encoding import encode
+from regbench.data.tables.columns import Categories, Column, Spelling
+from regbench.data.tables.encoding import encode, outlier_notes
 from regbench.data.tables.files import read_table
 from regbench.data.tables.numbers import read_numbers
-from regbench.data.tables.target import target_numbers
+from regbench.data.tables.target import read_labels, target_numbers
 from regbench.errors import BadInput
 
 
 def reading(schema: Schema) -> Reading:
     saved = schema.preparation
     steps = saved.get("columns", ())
+    spelled = [saved.get("identifier"), saved.get("target"), *(step["name"] for step in steps if "categories" in step)]
     return Reading(
         header=False if saved.get("columns_without_header") else "auto",
         delimiter="space" if saved.get("delimiter") == "space" else "auto",
         encoding=saved.get("encoding", "auto"),
         usual_decimal=saved.get("decimal"),
         expected=tuple(step["name"] for step in steps),
-        as_text=tuple(filter(None, [saved.get("identifier")])),
+        as_text=(*filter(None, spelled), *_places_without_header(schema, spelled)),
+        legacy=bool(steps) and saved.get("legacy", True),
     )
+
+
+def _places_without_header(schema: Schema, columns: Sequence[str | None]) -> list[str]:
+    """In a file that lacks both the header and the target, later columns are one place to the left."""
+    names = schema.preparation.get("columns_without_header") or []
+    return [f"column_{names.index(column)}" for column in columns if column in names]
 
 
 def read(schema: Schema, path: Path) -> Table:
@@ -39,7 +47,9 @@ def read(schema: Schema, path: Path) -> Table:
                 f"its {len(names)} columns in the same order, with or without the target."
             )
         names = names if len(names) == len(table.columns) else inputs_alone
-        table = replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
+        renamed = dict(zip(table.columns, names, strict=True))
+        columns = {renamed[name]: cells for name, cells in table.columns.items()}
+        table = replace(table, columns=columns, written={renamed[name]: one for name, one in table.written.items()})
     return replace(table, decimal=table.decimal or schema.preparation.get("decimal"))
 
 
@@ -53,12 +63,25 @@ def inputs(schema: Schema, table: Table) -> tuple[np.ndarray, tuple[str, ...]]:
     columns, notes = [], []
     for step, found in zip(saved["columns"], table.require([step["name"] for step in saved["columns"]]), strict=True):
         column = Column(step["name"], step["kind"], step.get("unit", ""), step.get("dates", "auto"))
-        columns.append(values := column.read(table, found, saved["case_sensitive"])[1])
-        if isinstance(values, Categories) and (unknown := sorted(set(values.keys) - {"", *step["categories"]})):
-            notes.append(
-                f"Values of {found!r} that the model has no category for: {len(unknown):,}, such as {unknown[0]!r}."
-            )
-    return encode(saved["columns"], columns, len(table)), tuple(notes)
+        values = column.read(table, found, _spelling(schema))[1]
+        if isinstance(values, Categories):
+            values = _respelt(values, step["categories"]) if table.typed else values
+            if unknown := sorted(set(values.keys) - {"", *step["categories"]}):
+                notes.append(
+                    f"Values of {found!r} that the model has no category for: {len(unknown):,}, such as {unknown[0]!r}."
+                )
+        columns.append(values)
+    return encode(saved["columns"], columns, len(table)), (*notes, *outlier_notes(saved["columns"], columns))
+
+
+def _spelling(schema: Schema) -> Spelling:
+    return Spelling(schema.preparation["case_sensitive"], by_value=schema.preparation.get("legacy", True))
+
+
+def _respelt(values: Categories, known: Sequence[str]) -> Categories:
+    """A DataFrame holds the code 007 as the number 7, which stands for it where no known code is 7."""
+    by_value = {Spelling(True, by_value=True).key(key): key for key in known} | {key: key for key in known}
+    return replace(values, keys=[by_value.get(key, key) for key in values.keys])
 
 
 def _complete(table: Table, name: str) -> np.ndarray:
@@ -71,7 +94,7 @@ def _complete(table: Table, name: str) -> np.ndarray:
 def names(schema: Schema, table: Table) -> tuple[Sequence[str | int], str]:
     """Each row's identifier, where the training file had such a column and this one has it too; else its number."""
     identifier = schema.preparation.get("identifier")
-    if identifier and (found := table.find(identifier)) and isinstance(cells := table.columns[found], Text):
+    if identifier and (found := table.find(identifier)) and isinstance(cells := table.as_written(found), Text):
         return cells.values.take(cells.codes).to_pylist(), found
     return range(1, len(table) + 1), "row"
 
@@ -82,8 +105,13 @@ def targets(schema: Schema, table: Table) -> np.ndarray | None:
         return None
     if not schema.classes:
         return target_numbers(table, found).astype(np.float32)[:, None]
-    known = {category_key(name, saved["case_sensitive"]): number for number, name in enumerate(schema.classes)}
-    labels = read_categories(table, found, saved["case_sensitive"])
+    known = {_spelling(schema).key(name): number for number, name in enumerate(schema.classes)}
+    labels = read_labels(table, found, _spelling(schema), saved.get("missing_target") == "label")
+    if table.typed:
+        labels = _respelt(labels, list(known))
+    elif not set(labels.keys) <= known.keys():  # A class that was read as a number may be written as +1 or 0.50.
+        by_value = read_labels(replace(table, written={}), found, _spelling(schema), False)
+        labels = by_value if set(by_value.keys) <= known.keys() else labels
     numbers = np.array([known.get(key, -1) for key in labels.keys])[labels.codes]
     if (numbers < 0).any():
         raise table.fault(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ WITH_UNIT = (
     rf"^(?P<sign>[+-]?)(?P<currency>{CURRENCY}?)\s*(?P<digits>[+-]?[.,]?\d(?:[\d.,]|{SPACE}\d)*(?:[eE][+-]?\d+)?)"
     rf"(?:\s|{SPACE})*(?P<unit>(?:[\pL%°$€£¥₹₩₽][\pL%°/²³.]{{0,9}})?)$"
 )
+FIRST_TRIED = 512
 LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -37,6 +39,10 @@ def decimal_style(cells: Iterable[str]) -> str | None:
 
 def plain_numbers(cells: pa.Array, decimal: str | None) -> np.ndarray | None:
     """The quick way for the common case. None means that the cells need a closer look, as `Text`."""
+    if decimal != "comma":
+        with suppress(pa.ArrowInvalid):
+            cells[:FIRST_TRIED].cast(pa.float64())  # A cast that fails is slow, so a few cells go first.
+            return cells.cast(pa.float64()).to_numpy()
     cells = pc.ascii_trim_whitespace(cells)
     if decimal == "comma":
         if pc.any(pc.match_substring(cells, ".")).as_py():

@@ -1,24 +1,29 @@
 """`dataset=csv`: the user's table."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
-from regbench.data.examples import Examples, Inputs, given_splits
+from regbench.data.examples import Examples, Inputs, Targets, given_splits
+from regbench.data.leaks.groups import find_group, group_keys, is_numbered_category
+from regbench.data.leaks.recoding import recodes
+from regbench.data.leaks.times import find_time
 from regbench.data.memo import remembered
 from regbench.data.ordering import draws
 from regbench.data.paths import existing
 from regbench.data.source import Source
 from regbench.data.tables import encoding
-from regbench.data.tables.cells import MOST_NAMED, Reading, Table, is_missing
-from regbench.data.tables.columns import IDENTIFIER_NAME, Categories, Column, Values, kind_of, read_categories
+from regbench.data.tables.cells import FORMATS, Reading, Table
+from regbench.data.tables.columns import TIME_NAME, Categories, Column, Spelling, Values, declared_kind, kind_of
 from regbench.data.tables.files import read_table
-from regbench.data.tables.target import read_target
+from regbench.data.tables.numbers import read_numbers
+from regbench.data.tables.roles import REASONS, by_description, chosen_roles, left_out, with_lone_counter
+from regbench.data.tables.target import read_target, refuse_wild_targets, rows_with_target
 from regbench.errors import BadInput
 from regbench.settings import Auto, Count
 
@@ -30,11 +35,14 @@ class TableKeys:
     task: Literal["auto", "classification", "regression"]
     target: str
     group: str | None
+    time: str | None = "auto"
     drop: list[str]
+    keep: list[str] = field(default_factory=list)
     categorical: list[str]
     numeric: list[str]
     max_categories: Count
-    missing_target: Literal["refuse", "drop"]
+    missing_target: Literal["auto", "drop", "label", "refuse"]
+    outliers: Literal["clip", "keep"] = "clip"
     case_sensitive: bool
     header: Auto | bool
     delimiter: Literal["auto", "comma", "semicolon", "tab", "pipe", "space"]
@@ -42,9 +50,18 @@ class TableKeys:
     decimal: Literal["auto", "point", "comma"]
     dates: Literal["auto", "day_first", "month_first"]
     sheet: str | None
+    legacy: bool = False
 
     def __hash__(self) -> int:
         return hash(repr(self))
+
+    @property
+    def spelling(self) -> Spelling:
+        return Spelling(self.case_sensitive, by_value=self.legacy)
+
+    def named(self, key: str) -> str | None:
+        """The column that `group` or `time` names, unless it is auto or none."""
+        return None if getattr(self, key) in (None, "", "auto", "none") else getattr(self, key)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,151 +76,187 @@ class Csv(Source, TableKeys):
             split: existing(f"dataset.{key}=", text) for split, key in named.items() if (text := getattr(self, key))
         }
         if "train" not in paths:
-            raise BadInput("dataset.path is empty: set it to a CSV, TSV, Parquet or Excel file.")
-        keys = TableKeys(**{field.name: getattr(self, field.name) for field in fields(TableKeys)})
+            raise BadInput(f"dataset.path is empty: set it to your table. {FORMATS}")
+        keys = TableKeys(**{key.name: getattr(self, key.name) for key in fields(TableKeys)})
         return remembered(paths.values(), _read, tuple(paths.items()), keys)
 
 
-def _read(paths: Iterable[tuple[str, Path]], keys: TableKeys) -> Examples:
-    tables: dict[str, Table] = {}
-    for split, path in paths:
-        tables[split] = _with_targets(path, keys, tables["train"].decimal if tables else None)
-    parts = list(tables.values())
-    main = parts[0]
+def _read(paths: Sequence[tuple[str, Path]], keys: TableKeys) -> Examples:
+    tables, origins = _rows_with_targets([path for _, path in paths], keys)
+    main, rows = tables[0], len(origins)
     target = main.choose("target", keys.target)
-    group = main.choose("group", keys.group) if keys.group else None
-    columns, left_out = _input_columns(main, keys, target, group)
-    names = list(main.columns)
-    targets, target_notes = read_target(parts, keys.target, keys.task, keys.case_sensitive)
-    groups = _groups(parts, group) if group else None
-    read = [_read_column(column, parts, keys.case_sensitive) for column in columns]
-    rows = sum(map(len, parts))
-    preparation = {
-        "source": "table",
-        "target": target,
-        "identifier": next(iter(left_out.get("identifier", ())), None),
-        "columns_without_header": None if main.has_header else names,
-        "delimiter": keys.delimiter,
-        "encoding": keys.encoding,
-        "decimal": main.decimal,
-        "case_sensitive": keys.case_sensitive,
-        "rules": encoding.RULES,
+    targets, notes = read_target(tables, keys.target, keys.task, keys.spelling, keys.missing_target == "label")
+    if keys.outliers == "clip" and not targets.classes:
+        refuse_wild_targets(tables, keys.target, targets.values[:, 0])
+    own_targets = Targets(targets.values[: len(main)], targets.classes)
+
+    group, time = (main.choose(key, name) if (name := keys.named(key)) else None for key in ("group", "time"))
+    if target in (group, time):
+        raise BadInput(f"{target!r} is the target, so it cannot also be dataset.group or dataset.time.")
+    usual: dict[str, str] = {
+        name: (not keys.legacy and declared_kind(main, name)) or kind_of(main, name)
+        for name in main.columns
+        if name != target
     }
+    if keys.group == "auto" and not time:
+        group = find_group(main, [name for name in usual if usual[name] not in ("date", "time", "empty")], own_targets)
+    if group:
+        usual[group] = "group"
+    groups = group_keys(tables, group) if group else None
+    times = _read_times(tables, time, usual[time], keys) if time else None
+    numbered = [name for name in usual if name != group and not keys.legacy and is_numbered_category(main, name)]
+    roles = chosen_roles(main, target, usual | dict.fromkeys(numbered, "category"), vars(keys))
+    kept = {time, *(main.choose("keep", name) for name in keys.keep)}
+    preparation = _preparation(main, target, roles, keys)
+    read, usual_values = _read_columns(tables, roles, with_lone_counter(main, usual), keys)
+    if not keys.legacy:
+        _refuse_leak([(column, values) for column, values in read if column.name not in kept], len(read), targets)
 
-    def inputs(train: np.ndarray) -> Inputs:
-        train = np.sort(train)
-        steps = [encoding.fit(column, values, train, keys.max_categories) for column, values in read]
-        if not any(step["inputs"] for step in steps):
-            raise BadInput("No category comes twice in train, so there is nothing to learn from. Give more rows.")
-        store = encoding.encode(steps, [values for _, values in read], rows)
-        alike = defaultdict(list)
-        for step, (_, values) in zip(steps, read, strict=True):
-            alike[encoding.describe(step, values)].append(step["name"])
-        notes = [f"{made}: {_listed(names)}." for made, names in alike.items()]
-        notes += [f"Left out, {REASONS[reason]}: {_listed(names)}." for reason, names in left_out.items()]
-        categorical = encoding.categorical_inputs(steps)
-        return Inputs(store, preparation | {"columns": steps}, categorical=categorical, notes=tuple(notes))
-
+    prints = _fingerprints([values for _, values in read], rows)
+    as_usual = keys.legacy or not usual_values or roles == usual
+    split_keys = prints if as_usual else _fingerprints(usual_values.values(), rows)
+    dates = {
+        name: days for name, days in usual_values.items() if usual[name] == "date" and isinstance(days, np.ndarray)
+    }
+    if keys.time == "auto" and not group:
+        time = find_time(
+            {name: days[: len(main)] for name, days in dates.items()}, own_targets, split_keys[: len(main)]
+        )
+        times = dates[time] if time else None
+    found = {"group": group or "none", "time": time or "none"}
     return Examples(
-        inputs=inputs,
+        inputs=partial(_inputs, read, rows, keys, preparation, left_out(roles)),
         targets=targets,
-        fingerprints=_fingerprints([values for _, values in read], rows),
-        given=given_splits(**{split: len(table) for split, table in tables.items()}),
+        fingerprints=prints,
+        split_keys=split_keys,
+        given=given_splits(**{split: len(table) for (split, _), table in zip(paths, tables, strict=True)}),
         groups=groups,
-        notes=tuple(note for table in parts for note in table.notes) + target_notes,
+        times=times,
+        origins=origins,
+        resolved={key: value for key, value in found.items() if getattr(keys, key) == "auto"},
+        notes=(*(note for table in tables for note in table.notes), *notes, *_split_notes(keys, group, time, dates)),
     )
 
 
-REASONS = {
-    "identifier": "as they only identify a row (dataset.numeric or dataset.categorical keeps one)",
-    "empty": "as they are empty",
-    "drop": "by dataset.drop",
-    "group": "as dataset.group",
-}
-
-
-def _with_targets(path: Path, keys: TableKeys, usual_decimal: str | None) -> Table:
-    how = {name: getattr(keys, name) for name in ("header", "delimiter", "encoding", "decimal", "sheet")}
-    as_text = (*keys.categorical, *filter(None, [keys.group]))
-    expected = (keys.target, *keys.drop, *as_text)
-    table = read_table(path, Reading(**how, usual_decimal=usual_decimal, expected=expected, as_text=as_text))
-    target = table.choose("target", keys.target)
-    missing = is_missing(table.columns[target])
-    if not missing.any():
-        return table
-    if missing.all() or keys.missing_target == "refuse":
-        remedy = "fill them in" if missing.all() else "fill it in, or set dataset.missing_target=drop to skip such rows"
-        raise table.fault(target, missing, f"The target is missing: {remedy}.")
-    return table.subset(np.flatnonzero(~missing), f"Rows of {path} with no target, left out: {missing.sum():,}.")
-
-
-def _input_columns(
-    table: Table, keys: TableKeys, target: str, group: str | None
-) -> tuple[list[Column], dict[str, list[str]]]:
-    chosen = {name: "group" for name in [group] if name}
-    for key, kind in ("categorical", "category"), ("numeric", "number"), ("drop", "drop"):
-        chosen |= {table.choose(key, name): kind for name in getattr(keys, key)}
-    if target in chosen:
-        raise BadInput(
-            f"{target!r} is the target, so it cannot also be in dataset.group, drop, categorical or numeric. "
-            "dataset.task says what kind of target it is."
+def _rows_with_targets(paths: Sequence[Path], keys: TableKeys) -> tuple[list[Table], np.ndarray]:
+    """The files' tables, and the place of each of their rows among all the rows of the files."""
+    how = {name: getattr(keys, name) for name in ("header", "delimiter", "encoding", "decimal", "sheet", "legacy")}
+    spelled = (keys.target, *keys.categorical, *filter(None, [keys.named("group")]))
+    tables: list[Table] = []
+    origins, before = [], 0
+    for path in paths:
+        decimal = tables[0].decimal if tables else None
+        table = read_table(
+            path, Reading(**how, usual_decimal=decimal, expected=(*spelled, *keys.drop), as_text=spelled)
         )
-    columns, left_out = [], defaultdict(list)
-    for name in table.columns:
-        if name != target:
-            kind = chosen.get(name) or kind_of(table, name)
-            if kind in REASONS:
-                left_out[kind].append(name)
-            else:
-                columns.append(Column(name, kind, dates=keys.dates))  # type: ignore[arg-type]
-    counters = [name for name in left_out.get("identifier", ()) if isinstance(table.columns[name], np.ndarray)]
-    if not columns and len(counters) == 1 and not IDENTIFIER_NAME.search(counters[0]):  # x = 1, 2, 3 is the input
-        return [Column(counters[0], "number")], {}
-    if not columns:
-        why = "".join(f" Left out, {REASONS[reason]}: {_listed(names)}." for reason, names in left_out.items())
-        hint = why or " If its cells are not parted by commas, semicolons or tabs, set dataset.delimiter."
-        raise BadInput(f"{table.name} has no column to learn from besides the target {target!r}.{hint}")
-    return columns, dict(left_out)
+        rows = rows_with_target(table, table.choose("target", keys.target), keys.missing_target)
+        origins.append(before + rows)
+        before += len(table)
+        if lacking := len(table) - len(rows):
+            table = table.subset(rows, f"Rows of {path} with no target, left out: {lacking:,}.")
+        tables.append(table)
+    return tables, np.concatenate(origins)
 
 
-def _read_column(column: Column, tables: Sequence[Table], case_sensitive: bool) -> tuple[Column, Values]:
+def _preparation(table: Table, target: str, roles: Mapping[str, str], keys: TableKeys) -> dict[str, Any]:
+    return {
+        "source": "table",
+        "target": target,
+        "identifier": next((name for name in roles if roles[name] == "identifier"), None),
+        "columns_without_header": None if table.has_header else list(table.columns),
+        "decimal": table.decimal,
+        **{key: getattr(keys, key) for key in ("delimiter", "encoding", "case_sensitive", "missing_target", "legacy")},
+        "rules": encoding.RULES,
+    }
+
+
+def _read_columns(
+    tables: Sequence[Table], roles: Mapping[str, str], usual: Mapping[str, str], keys: TableKeys
+) -> tuple[list[tuple[Column, Values]], dict[str, Values]]:
+    """The inputs; and the values of what would be inputs if the user had chosen none, which the split goes by."""
+    read, usual_values = [], {}
+    for name, role in roles.items():
+        if role not in REASONS:
+            read.append(_read_column(tables, name, role, keys))
+        if usual[name] not in REASONS:
+            try:
+                usual_values[name] = (
+                    read[-1] if usual[name] == role else _read_column(tables, name, usual[name], keys)
+                )[1]
+            except BadInput:
+                continue  # The user has had to drop or retype this column, so the split does without it.
+        del tables[0].columns[name]  # Then a large table is not held twice.
+        pa.default_memory_pool().release_unused()
+    return read, usual_values
+
+
+def _read_column(tables: Sequence[Table], name: str, kind: Any, keys: TableKeys) -> tuple[Column, Values]:
     remedy = ", or name the column in dataset.categorical or dataset.drop"
-    column, values = column.read(tables[0], column.name, case_sensitive, remedy)
-    parts = [values] + [column.read(one, one.require([column.name])[0], case_sensitive)[1] for one in tables[1:]]
-    del tables[0].columns[column.name]  # so that a large table is not held twice
-    pa.default_memory_pool().release_unused()
+    column, values = Column(name, kind, dates=keys.dates).read(tables[0], name, keys.spelling, remedy)
+    parts: list[Any] = [values] + [column.read(one, one.require([name])[0], keys.spelling)[1] for one in tables[1:]]
     if isinstance(values, Categories):
-        return column, Categories.joined(parts) if tables[1:] else values  # type: ignore[arg-type]
-    return column, np.concatenate(parts, dtype=np.float32 if column.kind == "number" else np.float64)  # type: ignore[arg-type]
+        return column, Categories.joined(parts) if tables[1:] else values
+    return column, np.concatenate(parts, dtype=np.float32 if kind == "number" else np.float64)
 
 
-def _groups(tables: Sequence[Table], name: str) -> np.ndarray:
-    """A key for each row's group. A row without a group is a group of its own."""
-    parts: list[np.ndarray] = []
-    for table in tables:
-        [found] = table.require([name])
-        keys, missing = read_categories(table, found, False).hashes().view(np.int64), is_missing(table.columns[found])
-        keys[missing] = np.flatnonzero(missing) + sum(len(part) for part in parts)
-        if parts and (shared := np.isin(keys, np.concatenate(parts))).any():
-            raise table.fault(
-                found, shared, f"dataset.group={name} must not straddle splits, but another file has it too."
+def _read_times(tables: Sequence[Table], name: str, kind: str, keys: TableKeys) -> np.ndarray:
+    if kind in ("date", "time"):
+        return np.asarray(_read_column(tables, name, kind, keys)[1])
+    remedy = ", since dataset.time takes dates or numbers"
+    return np.concatenate([read_numbers(table, table.require([name])[0], remedy)[0] for table in tables])
+
+
+def _refuse_leak(read: Iterable[tuple[Column, Values]], inputs: int, targets: Targets) -> None:
+    """An amount may rise steadily with time, or with the only input, as when a curve is fitted."""
+    for column, values in read:
+        by_order = inputs > 1 and column.kind == "number" and not TIME_NAME.search(column.name)
+        if recodes(values, targets, by_order=by_order):
+            raise BadInput(
+                f"The column {column.name!r} is the target in another form: their values pair off one to one, so a "
+                "model would only copy it. Name it in dataset.drop or, if it is known before the target is, in "
+                "dataset.keep."
             )
-        parts.append(keys)
-    return np.concatenate(parts)
 
 
-def _fingerprints(columns: Sequence[Values], rows: int) -> np.ndarray:
+def _split_notes(keys: TableKeys, group: str | None, time: str | None, dates: Iterable[str]) -> list[str]:
+    notes = []
+    if group:
+        notes.append(f"Rows with the same {group!r} share a split (dataset.group).")
+    if time:
+        notes.append(f"Split by {time!r}: what is held out for dev and test is the latest (dataset.time).")
+    elif keys.time == "auto" and (date := next(iter(dates), None)):
+        notes.append(f"The split ignores the dates in {date!r}. To hold out the latest rows, name it in dataset.time.")
+    return notes
+
+
+def _inputs(
+    read: Sequence[tuple[Column, Values]],
+    rows: int,
+    keys: TableKeys,
+    preparation: dict[str, Any],
+    left_out: Sequence[str],
+    train: np.ndarray,
+) -> Inputs:
+    train, columns = np.sort(train), [values for _, values in read]
+    steps = [encoding.fit(*pair, train, keys.max_categories, clip=keys.outliers == "clip") for pair in read]
+    if not any(step["inputs"] for step in steps):
+        raise BadInput("No category comes twice in train, so there is nothing to learn from. Give more rows.")
+    made = {step["name"]: encoding.describe(step, values) for step, values in zip(steps, columns, strict=True)}
+    return Inputs(
+        encoding.encode(steps, columns, rows),
+        preparation | {"columns": steps},
+        categorical=encoding.categorical_inputs(steps),
+        notes=(*by_description(made), *left_out, *encoding.outlier_notes(steps, columns)),
+    )
+
+
+def _fingerprints(columns: Iterable[Values], rows: int) -> np.ndarray:
     """A hash of each row's values, whatever the file's format and whatever is later fitted to train."""
     prints = np.zeros(rows, np.uint64)
     for values in columns:
         if isinstance(values, Categories):
             bits = values.hashes()
-        else:  # adding 0 makes -0 and 0 alike
+        else:  # Adding 0 makes -0 and 0 alike.
             bits = np.where(np.isnan(values), np.inf, values + 0).astype(np.float64).view(np.uint64)
         prints = draws(prints ^ bits, 0, "row")
     return prints.view(np.int64)
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(names[:MOST_NAMED]) + more

@@ -1,33 +1,86 @@
 """A table's target column, as classes or as numbers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from regbench.data.examples import Targets
-from regbench.data.tables.cells import Table, Text
-from regbench.data.tables.columns import FEW_VALUES, Categories, is_boolean, kind_of, read_categories
+from regbench.data.outliers import usual_range
+from regbench.data.tables.cells import Table, Text, is_missing
+from regbench.data.tables.columns import FEW_VALUES, Categories, Spelling, is_boolean, kind_of, read_categories
 from regbench.data.tables.numbers import parse, read_numbers
-from regbench.data.targets import class_targets, describe, make_targets
+from regbench.data.targets import EXAMPLES_PER_CLASS, class_targets, describe, make_targets
+
+WORD_MARKS = "na|n/a|nat|null"  # marks of a missing cell that could also be labels
+USUAL_MARKED_SHARE = 0.2  # of rows; a mark that is commoner may well be a class
+WILD_GAP = 100  # A target is wild only beyond a wider gap than an input, since it cannot be mended.
 
 
-def read_target(tables: Sequence[Table], name: str, task: str, case_sensitive: bool) -> tuple[Targets, tuple[str, ...]]:
-    """The first table decides whether it holds numbers. With the targets come notes for the user."""
+def rows_with_target(table: Table, column: str, missing_target: str) -> np.ndarray:
+    missing = is_missing(cells := table.columns[column])
+    if missing_target == "label":
+        missing = is_missing(_with_marks(table, column))
+    elif isinstance(cells, Text) and _holds_numbers(table, column, "auto"):
+        parsed = parse(cells, table.decimal)
+        if np.count_nonzero(parsed.numeric) > FEW_VALUES:  # Among a few numbers, "-" or "none" may be a class.
+            missing = (np.isnan(parsed.numbers) & ~parsed.wrong)[cells.codes]
+    elif isinstance(cells, Text) and missing_target == "auto" and missing.any():
+        _refuse_doubtful_mark(table, column, cells)
+    if missing.all():
+        raise table.fault(column, missing, "The target is missing in every row: fill it in.")
+    if missing.any() and missing_target == "refuse":
+        raise table.fault(column, missing, "The target is missing: fill it in, or set dataset.missing_target=drop.")
+    return np.flatnonzero(~missing)
+
+
+def _with_marks(table: Table, column: str) -> Text:
+    return Text.of(table.written[column], missing=("",))
+
+
+def _refuse_doubtful_mark(table: Table, column: str, labels: Text) -> None:
+    """NA is doubtful beside codes such as EU, beside cells that are truly empty, or when it is common."""
+    written = _with_marks(table, column)
+    marked = written.matching(WORD_MARKS)
+    beside_codes = all(
+        len(label) == 2 or (len(label) < 5 and label.isupper()) for label in labels.values.to_pylist() if label
+    )
+    doubtful = beside_codes or not written.filled.all() or written.count(marked) > USUAL_MARKED_SHARE * len(table)
+    if marked.any() and doubtful and not is_boolean(table, column):
+        raise replace(table, columns={column: written}).fault(
+            column,
+            marked[written.codes],
+            "If that is a class, set dataset.missing_target=label. If it means that the target is missing, "
+            "dataset.missing_target=drop leaves those rows out.",
+        )
+
+
+def read_target(
+    tables: Sequence[Table], name: str, task: str, spelling: Spelling, marks: bool
+) -> tuple[Targets, tuple[str, ...]]:
+    """The first table decides whether it holds numbers. With `marks`, NA is a label. Notes come with the targets."""
     found = [(table, table.choose("target", name)) for table in tables]
     main, column = found[0]
     where = f"the target {column!r} in {main.name}"
-    if task == "regression" or _holds_numbers(main, column, task):
+    if task == "auto" and column in main.categorical:
+        task = "classification"
+    numeric = _holds_numbers(main, column, task) and not (marks and is_missing(main.columns[column]).any())
+    if task == "regression" or (numeric and (spelling.by_value or not _holds_codes(main, column, task))):
         targets = make_targets(np.concatenate([target_numbers(*pair) for pair in found]), task, where)
         return targets, (describe(targets, column, guessed=task == "auto"),)
-    labels = Categories.joined([read_categories(*pair, case_sensitive) for pair in found])
+    labels = Categories.joined([read_labels(*pair, spelling, marks) for pair in found])
     targets = class_targets(tuple(labels.spellings), labels.codes, where)
-    notes = (describe(targets, column),)
-    if len(read_categories(main, column, True).keys) > len(read_categories(main, column, case_sensitive).keys):
-        return targets, (
-            *notes,
-            "Labels that differ only in case are one class; dataset.case_sensitive=true parts them.",
-        )
-    return targets, notes
+    notes = [describe(targets, column, guessed=numeric and task == "auto")]
+    by_case = replace(spelling, case_sensitive=True)
+    if len(read_categories(main, column, by_case).keys) > len(read_categories(main, column, spelling).keys):
+        notes.append("Labels that differ only in case are one class; dataset.case_sensitive=true parts them.")
+    return targets, tuple(notes)
+
+
+def read_labels(table: Table, column: str, spelling: Spelling, marks: bool) -> Categories:
+    if marks:
+        table = replace(table, columns={column: _with_marks(table, column)}, written={})
+    return read_categories(table, column, spelling)
 
 
 def target_numbers(table: Table, column: str) -> np.ndarray:
@@ -35,6 +88,19 @@ def target_numbers(table: Table, column: str) -> np.ndarray:
     if (missing := np.isnan(numbers)).any():
         raise table.fault(column, missing, "The target is missing: fill it in, or remove the row.")
     return numbers
+
+
+def refuse_wild_targets(tables: Sequence[Table], name: str, values: np.ndarray) -> None:
+    centre, reach = usual_range(np.sort(values[: len(tables[0])]), WILD_GAP)
+    wild = np.abs(values - centre) > WILD_GAP * reach
+    for table, part in zip(tables, np.split(wild, np.cumsum([len(table) for table in tables[:-1]])), strict=True):
+        if part.any():
+            raise table.fault(
+                table.choose("target", name),
+                part,
+                f"The other targets lie within {reach:.3g} of {centre:.3g}, so this would swamp every figure. Mend or "
+                "empty the cell or, if it is right, set dataset.outliers=keep.",
+            )
 
 
 def _holds_numbers(table: Table, column: str, task: str) -> bool:
@@ -45,5 +111,20 @@ def _holds_numbers(table: Table, column: str, task: str) -> bool:
         return False
     parsed = parse(cells, table.decimal)
     if not np.isnan(parsed.numbers).any():
-        return not parsed.unit or len(cells.values) > FEW_VALUES  # else labels, such as "4 stars"
+        return not parsed.unit or len(cells.values) > FEW_VALUES  # A few, such as "4 stars", are labels.
     return task == "auto" and bool(parsed.numeric.any()) and kind_of(table, column) == "number"
+
+
+def _holds_codes(table: Table, column: str, task: str) -> bool:
+    """Whether the numbers are labels that would lose something as numbers, as 007 and 1.10 do."""
+    numbers = target_numbers(table, column)
+    values = np.unique(numbers)
+    classes = task == "classification" or len(values) == 2
+    if not classes and len(numbers) < EXAMPLES_PER_CLASS * len(values):
+        return False
+    written = _with_marks(table, column)
+    if written.matching(r"0\d+|\d{16,}").any():
+        return True
+    padded = written.matching(r"\d+[.,]\d*[1-9]0+").any() and (values % 1).any() and not table.typed
+    spellings = {Spelling().key(value) for value in written.values.to_pylist()}
+    return bool(padded and (classes or len(values) < len(spellings) <= 5 * FEW_VALUES))

@@ -1,0 +1,56 @@
+"""Whether a column of dates says when rows happened, so that a row's neighbours in time give its target away."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from regbench.data.examples import Targets
+
+BIRTH = re.compile(r"birth|born|(^|[\W_])dob($|[\W_])", re.IGNORECASE)
+STRETCHES, SHORTEST_STRETCH, LONGEST_STRETCH = 9, 50, 2000
+STANDARD_ERRORS, LEAST_CORRELATION = 3.5, 0.1
+MOST_CLASSES = 3
+SMOOTH = 1e-5  # A trend that leaves less than this share of the variance explains everything.
+
+
+def find_time(dates: Mapping[str, np.ndarray], targets: Targets, keys: np.ndarray) -> str | None:
+    """The column in which near rows are most alike, if any shows it. `keys` order the rows of one date."""
+    scores = {name: _evidence(days, targets, keys) for name, days in dates.items() if not BIRTH.search(name)}
+    return max((name for name in scores if scores[name] > 1), key=scores.__getitem__, default=None)
+
+
+def _evidence(days: np.ndarray, targets: Targets, keys: np.ndarray) -> float:
+    """Above 1 if near rows are alike. Means over dates and over periods show what single rows are too noisy to."""
+    if 2 * np.isnan(days).sum() > len(days):
+        return 0
+    order = np.lexsort((keys, days))[: np.count_nonzero(~np.isnan(days))]
+    days, values = days[order], targets.values[order]
+    if targets.classes:
+        commonest = np.argsort(-np.bincount(values), kind="stable")[: min(MOST_CLASSES, len(targets.classes) - 1)]
+        series = [(values == label).astype(float) for label in commonest]
+    else:
+        series = [values[:, 0].clip(*np.quantile(values, [0.01, 0.99])).astype(float)]
+    date = np.unique(days, return_inverse=True)[1]
+    period = date * min(date[-1] + 1, STRETCHES * SHORTEST_STRETCH) // (date[-1] + 1)
+    scales = np.arange(len(days)), date, period
+    return max(_likeness(_means(days, scale), _means(one, scale)) for one in series for scale in scales)
+
+
+def _means(values: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    return np.bincount(bins, values) / np.bincount(bins)
+
+
+def _likeness(days: np.ndarray, values: np.ndarray) -> float:
+    """How neighbours correlate about a parabola in a typical stretch of time, over what chance could give.
+
+    The median over stretches ignores a single step, such as the one at the age of retirement."""
+    correlations = []
+    for stretch in np.array_split(np.arange(len(days)), np.clip(len(days) // SHORTEST_STRETCH, 1, STRETCHES)):
+        when, what = days[stretch[:LONGEST_STRETCH]], values[stretch[:LONGEST_STRETCH]]
+        powers = np.vander((when - when.mean()) / (np.ptp(when) or 1), 3)
+        rest = what - powers @ np.linalg.lstsq(powers, what)[0]
+        rough = np.ptp(what) > 0 and rest.var() > SMOOTH * values.var()
+        correlations.append(rest[1:] @ rest[:-1] / (rest @ rest) if rough else 0)
+    typical = sorted(correlations)[(len(correlations) - 1) // 2]
+    return float(typical / max(LEAST_CORRELATION, STANDARD_ERRORS / np.sqrt(len(days))))
