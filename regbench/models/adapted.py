@@ -148,6 +148,8 @@ class Adapted(nn.Module):
             raise BadInput(f"norm= cannot change the norms that {self.name} keeps frozen. Leave norm= out.")
         swaps.swap_norms(self, traced, norm, self.name)
         self.advice = "Leave norm= out."
+        if kept := swaps.norms_called_as_functions(traced):
+            self.notes.append(f"norm= replaces torch's norm layers. {self.name} still calls {', '.join(kept)} itself.")
 
     def _freeze_all_but_heads(self) -> None:
         if not self.heads:

@@ -12,37 +12,48 @@ DROP_RATES = {"StochasticDepth": "p", "DropPath": "drop_prob", "DropBlock2d": "d
 
 
 def dropout_calls(traced: Trace) -> list[Operation]:
-    """The model's own calls of dropout functions. Attention counts only where its author gave it a rate."""
-    return [
-        operation
-        for operation in traced.operations
-        if not isinstance(operation.layer, DROPOUT | nn.MultiheadAttention)
-        and (DROPOUT_FUNCTIONS.fullmatch(operation.name) or (operation.name in RATE_ARGUMENTS and _rate(operation)))
-    ]
+    """The model's own calls that drop values. A rate of zero marks a place only where no dropout layer does."""
+    has_layers = bool(traced.layers(DROPOUT))
+
+    def marks_a_place(operation: Operation) -> bool:
+        if isinstance(operation.layer, DROPOUT | nn.MultiheadAttention):  # those are handled as layers
+            return False
+        if DROPOUT_FUNCTIONS.fullmatch(operation.name):
+            return _rate(operation) > 0 or not has_layers
+        return operation.name in RATE_ARGUMENTS and _rate(operation) > 0
+
+    return list(filter(marks_a_place, traced.operations))
 
 
 def take_over_dropout(openings: Openings, traced: Trace, calls: list[Operation]) -> None:
     """Opens a site wherever the author put dropout. `traced` was taken in training mode, with that dropout on."""
     for operation in calls:
         openings.take_over_call(operation)
+    # If the model makes a dropout layer inside its forward, the call in that class has been taken over already.
+    taken = {operation.layer for operation in traced.operations if openings.has_taken_over(operation)}
     for call in traced.layers(DROPOUT):
-        openings.open_after(call.module, HiddenUnits())
+        if call.module not in taken:
+            openings.open_after(call.module, HiddenUnits())
     for layer in dict.fromkeys(traced.ran):
-        is_stacked = isinstance(layer, nn.RNNBase) and layer.num_layers > 1  # it drops between its layers
-        if is_stacked or (isinstance(layer, nn.MultiheadAttention) and layer.dropout):
-            openings.take_over_rate(layer)  # type: ignore[arg-type]
+        if isinstance(layer, nn.RNNBase | nn.MultiheadAttention) and _drops_inside(layer):
+            openings.take_over_rate(layer)
 
 
 def switch_off_dropping(model: nn.Module, calls: list[Operation]) -> bool:
     """Sets every rate that we know of to zero, and tells whether anything was being dropped."""
     was_on = any(map(_rate, calls))
-    callers = {operation.layer for operation in calls}  # with its rate at zero, one might no longer make its call
+    callers = {operation.layer for operation in calls}  # with its rate at zero, one might skip its call
     for module in set(model.modules()) - callers:
         for name in _rate_names(module):
             if isinstance(rate := getattr(module, name, None), float) and rate:
                 setattr(module, name, 0.0)
                 was_on = True
     return was_on
+
+
+def _drops_inside(layer: nn.RNNBase | nn.MultiheadAttention) -> bool:
+    """A recurrent layer drops between its stacked layers. Attention counts only if its author gave it a rate."""
+    return layer.num_layers > 1 if isinstance(layer, nn.RNNBase) else layer.dropout > 0
 
 
 def _rate_names(module: nn.Module) -> list[str]:

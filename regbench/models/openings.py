@@ -47,12 +47,14 @@ class Opening:
 
 
 class Openings(nn.Module):
+    """The sites that were opened in one model. It is a module, so that they follow `train` and `eval`."""
+
     def __init__(self) -> None:
         super().__init__()
         self.sites = nn.ModuleList()
         self.at_calls: dict[Address, list[Opening]] = {}
         # By the torch function and its caller, so that a call which the trace did not reach is caught as well.
-        self.dropout_calls: dict[tuple[str, tuple[str, str]], Any] = {}
+        self.dropout_calls: dict[tuple[str, tuple[str, str]], HiddenUnits | InnerDropout] = {}
         self.drops_when_scoring = False
 
     def open(self, place: Place, site: Site) -> None:
@@ -77,10 +79,12 @@ class Openings(nn.Module):
 
     def take_over_call(self, operation: Operation) -> None:
         """From now on, this call of a dropout function drops what `+reg=dropout` says, and nothing else."""
-        key = (operation.name, operation.address.caller)
-        if key not in self.dropout_calls:
-            self.dropout_calls[key] = InnerDropout() if operation.name in RATE_ARGUMENTS else HiddenUnits()
-            self.sites.append(self.dropout_calls[key])
+        if not self.has_taken_over(operation):
+            self.sites.append(site := InnerDropout() if operation.name in RATE_ARGUMENTS else HiddenUnits())
+            self.dropout_calls[operation.name, operation.address.caller] = site
+
+    def has_taken_over(self, operation: Operation) -> bool:
+        return (operation.name, operation.address.caller) in self.dropout_calls
 
     def watching(self, root: CodeType) -> AbstractContextManager[Any]:
         """The context for one forward pass, whose outermost `forward` has the code `root`."""

@@ -133,6 +133,8 @@ def _as_weights(operation: Operation, parameter: Tensor) -> Use | None:
     if _reach(operation, parameter, fill=0).any():  # only a bias acts on inputs of zero
         return None
     incoming = _reach(operation, parameter, fill=1).nonzero()
+    if len(incoming) == 1 and any(map(_is_matrix, operation.parameters - {parameter})):  # a gain on other weights
+        return None
     axes = range(2 if operation.name.startswith("conv") else parameter.ndim)
     unit_axes = tuple(axis for axis in axes if axis < parameter.ndim and len(incoming[:, axis].unique()) == 1)
     if len(unit_axes) == parameter.ndim:  # each unit has one input, along an axis of length 1

@@ -35,7 +35,7 @@ def last_layer(traced: Trace) -> nn.Module | None:
 
 def residual_branches(traced: Trace) -> list[Place]:
     """The end of each branch that is added to a shorter path from the input, in the order in which they run."""
-    layer_outputs, narrows = {call.value for call in traced.calls}, set(_narrows(traced))
+    layer_outputs, bottlenecks = {call.value for call in traced.calls}, set(_bottlenecks(traced))
     shortcuts: dict[Value, Value] = {}  # by the sum
     ends: dict[Value, Operation] = {}
     for total in traced.values:
@@ -49,7 +49,7 @@ def residual_branches(traced: Trace) -> list[Place]:
             if _feeds(start, branch):
                 is_residual = has_more_layers or branch in layer_outputs
             else:  # the shortcut may have a layer of its own
-                is_residual = branch.layers > shortcut.layers and (branch in layer_outputs or total in narrows)
+                is_residual = branch.layers > shortcut.layers and (branch in layer_outputs or total in bottlenecks)
             if is_residual:
                 shortcuts[total], ends[branch] = start, total.made_by
                 break
@@ -92,7 +92,7 @@ def hidden_layers(traced: Trace) -> list[tuple[Place, Carried]]:
     times_run = Counter(traced.ran)
     makers = {call.value: call for call in reversed(traced.calls) if times_run[call.module] == 1 and not call.passes_on}
     stretches: defaultdict[int, list[Place]] = defaultdict(list)
-    for value in _narrows(traced):
+    for value in _bottlenecks(traced):
         at = makers.get(value) or _computing(value)
         if at and 0 < value.layers < traced.values[-1].layers and len(value.shape) > 1:
             place = Place(value, at)
@@ -109,7 +109,7 @@ def hidden_layers(traced: Trace) -> list[tuple[Place, Carried]]:
     return [(place, _carried(place)) for place in chosen]
 
 
-def _narrows(traced: Trace) -> list[Value]:
+def _bottlenecks(traced: Trace) -> list[Value]:
     """The values that every path from the input to the outputs goes through."""
     at_depth = Counter(value.depth for value in traced.values)
     changes = [0] * (max(at_depth, default=0) + 1)

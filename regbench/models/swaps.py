@@ -13,6 +13,7 @@ from regbench.models.roles import NORM_LAYERS
 from regbench.models.tracing import EXAMPLES, Call, Trace
 
 RUNNING_NORMS = (nn.modules.batchnorm._NormBase,)  # batch and instance norms, which may keep statistics
+NORM_FUNCTIONS = {"batch_norm", "instance_norm", "group_norm", "layer_norm", "rms_norm"}
 HEAD_LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d)
 
 
@@ -59,6 +60,12 @@ def swap_norms(model: nn.Module, traced: Trace, norm: Norm, name: str) -> None:
             raise BadInput(f"norm= cannot act on {name}: {call.path} does not get the batch first. Leave norm= out.")
         if not _stays(call, norm):
             swap(model, call.module, SwappedNorm(call, norm))
+
+
+def norms_called_as_functions(traced: Trace) -> list[str]:
+    """The names of the norms that the model calls outside torch's layers, where they cannot be replaced."""
+    outside = [operation for operation in traced.operations if not isinstance(operation.layer, NORM_LAYERS)]
+    return sorted({operation.name for operation in outside if operation.sources} & NORM_FUNCTIONS)
 
 
 def _stays(call: Call, norm: Norm) -> bool:

@@ -129,7 +129,8 @@ def undone_after(model: nn.Module) -> Iterator[None]:
             table.clear()
             table.update(saved)
         for tensor, content in zip(tensors, contents, strict=True):
-            tensor.data.copy_(content)
+            if tensor.layout == torch.strided and not torch.equal(tensor, content):
+                tensor.data.copy_(content)
 
 
 def tensors_in(nested: Any) -> list[Tensor]:

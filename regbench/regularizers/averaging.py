@@ -64,7 +64,7 @@ class Averaging(Regularizer):
         if self.step <= self.start_step:
             return model
         for ours, theirs in zip(self.average.buffers(), model.buffers(), strict=True):
-            ours.copy_(theirs)
+            ours.data = theirs.detach().clone()
         self._fit_batch_norm()
         self.recent.clear()
         return self.average

@@ -1,5 +1,6 @@
 """What regbench finds, switches off and leaves alone in a model that it did not write."""
 
+import copy
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -17,6 +18,7 @@ from regbench.models.adapted import Adapted
 from regbench.models.network import Network, ResidualBranch
 from regbench.models.norms import GroupNorm, OwnNorm
 from regbench.regularizers import Regularizer
+from regbench.training.loop import train
 from tests.models import zoo
 from tests.training.tiny import config_of, finish, run_command, state_from, state_of, trained, weights_of, write_images
 
@@ -56,6 +58,14 @@ def test_dropout_sets_the_models_own_places_and_sam_sees_the_same_masks(of, mode
     assert [torch.allclose(a, b) for a, b in pairwise(outputs)] == [True, False, True, False, True, False, True]
     state.model._forward_pre_hooks.clear()
     assert torch.equal(state.model.eval()(inputs), state.model(inputs))
+
+
+@pytest.mark.parametrize("model", DROPPING)
+def test_a_resumed_run_draws_the_same_masks(of, model):
+    whole, resumed = (state_of(*of(model), "+reg=dropout") for _ in range(2))
+    next(train(whole))
+    resumed.load_state_dict(copy.deepcopy(whole.state_dict()))
+    assert torch.equal(weights_of(finish(whole)), weights_of(finish(resumed)))
 
 
 def test_a_recurrent_layer_gets_the_listed_rate_and_loses_it_outside_the_window(of):
@@ -230,3 +240,26 @@ def test_a_swapped_norm_is_torchs_class_with_hooks_and_second_derivatives():
     network.double()
     torch.testing.assert_close(ours, curvature(x.double()), atol=1e-4, rtol=1e-3)
     assert len(seen) == 2
+
+
+def test_what_stays_out_of_reach_is_pointed_out():
+    class Noisy(zoo.Closure):
+        def forward(self, x):
+            return self.layers(nn.functional.layer_norm(x + torch.randn_like(x), x.shape[1:]))
+
+    model = Noisy()
+    model.layers.insert(2, nn.BatchNorm1d(6))
+    body = adapted(model, norm=GroupNorm(2, None)).body
+    body.rehearse(Schema(kind="images", shape=(1, 4, 4), classes=("a", "b", "c"), mean=(0.0,), std=(1.0,)))
+    assert "still calls layer_norm" in body.notes[0] and "draws random numbers" in body.notes[1]
+
+
+def test_a_list_of_blocks_is_numbered_by_depth():
+    class Loops(Branches):
+        def forward(self, x):
+            x = self.embed(x.flatten(1))
+            for layer in self.layers:
+                x = x + layer(x)
+            return self.head(x)
+
+    assert [site.block for site in adapted(Loops()).modules() if isinstance(site, ResidualBranch)] == [1, 2, 3, 4]

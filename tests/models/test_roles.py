@@ -46,6 +46,7 @@ def roles_of(body):
         (lambda x, a, b: x @ a + b, {"weight": (5,), "b": (1,)}, ["weights", "biases"]),
         (lambda x, a: x[..., :1] @ a, {"a": (1, 6)}, ["weights"]),
         (lambda x, a, b: x @ (a @ b), {"a": (5, 2), "b": (2, 6)}, ["weights", "weights"]),
+        (lambda x, a, b: x @ (a * b), {"a": (5, 2), "gain": (1, 2)}, ["weights", "biases"]),
         (lambda x, a: (x * a).sum(3), {"a": (3, 5)}, ["weights"]),
         (lambda x, a: torch.cat([a.expand(2, 1, 3, 5), x], 1), {"token": (1, 3, 5)}, ["biases"]),
         (lambda x, a, b: (x - x.mean()) * a + b, {"gamma": (4, 1, 1), "beta": (4, 1, 1)}, ["norms", "norms"]),

@@ -194,6 +194,17 @@ class Closure(nn.Module):
 
 
 @trainable
+class Improvises(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = dense(nn.Tanh(), nn.Dropout())
+        self.register_buffer("ones", torch.ones(1).expand(1, 3), persistent=False)
+
+    def forward(self, x):
+        return self.layers(nn.Dropout().forward(x)) * self.ones
+
+
+@trainable
 class Recomputed(nn.Module):
     def __init__(self):
         super().__init__()
