@@ -50,6 +50,7 @@ class Adapted(nn.Module):
         """The head is replaced if `new_head` or if its size is wrong. `heads` go on learning under `freeze` too."""
         if any(isinstance(module, torch.jit.ScriptModule) for module in self.model.modules()):
             raise BadInput(f"TorchScript hides the layers of {self.name}. Leave out torch.jit.script and trace.")
+        swaps.unshare_buffers(self.model)
         left_in_eval = [module for module in self.model.modules() if self.model.training and not module.training]
         traced = self._trace(schema)
         self.frozen_norms += _frozen_by_author(traced, left_in_eval)

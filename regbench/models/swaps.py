@@ -31,6 +31,13 @@ def fit_channels(model: nn.Module, channels: int) -> None:
         conv.weight, conv.in_channels = nn.Parameter(repeated * conv.in_channels / channels), channels
 
 
+def unshare_buffers(model: nn.Module) -> None:
+    """The values of a buffer made by `expand` share memory, so nothing could be loaded or copied into it."""
+    for buffer in model.buffers():
+        if not nn.parameter.is_lazy(buffer) and buffer.layout == torch.strided and 0 in buffer.stride():
+            buffer.data = buffer.contiguous()
+
+
 def fresh_head(head: nn.Module, outputs: int) -> nn.Module:
     if isinstance(head, nn.Linear):
         return nn.Linear(head.in_features, outputs)

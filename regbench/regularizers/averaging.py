@@ -64,7 +64,7 @@ class Averaging(Regularizer):
         if self.step <= self.start_step:
             return model
         for ours, theirs in zip(self.average.buffers(), model.buffers(), strict=True):
-            ours.data = theirs.detach().clone()
+            ours.copy_(theirs)
         self._fit_batch_norm()
         self.recent.clear()
         return self.average
