@@ -8,7 +8,7 @@ FEWEST_JUDGED = 10
 
 
 def median(ordered: np.ndarray) -> float:
-    return float(np.median(ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1]))
+    return float(ordered[(len(ordered) - 1) // 2] / 2 + ordered[len(ordered) // 2] / 2)
 
 
 def usual_range(ordered: np.ndarray, gap: float = GAP) -> tuple[float, float]:
@@ -22,6 +22,7 @@ def usual_range(ordered: np.ndarray, gap: float = GAP) -> tuple[float, float]:
     if len(distances) < FEWEST_JUDGED:
         return centre, float(distances.max(initial=0))
     outer = np.sort(distances, kind="stable")[len(distances) // 2 :]  # This sort merges the two sorted runs.
-    beyond = np.arange(len(outer) - 1, 0, -1) / len(distances)
-    gaps = outer[1:] > outer[:-1] * gap * np.maximum(1, beyond / RARE)
-    return centre, float(outer[gaps.argmax()] if gaps.any() else outer[-1])
+    gaps = np.flatnonzero(outer[1:] > outer[:-1] * gap)
+    beyond = (len(outer) - 1 - gaps) / len(distances)
+    gaps = gaps[outer[gaps + 1] > outer[gaps] * gap * beyond / RARE]
+    return centre, float(outer[gaps[0] if len(gaps) else -1])

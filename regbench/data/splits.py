@@ -13,6 +13,7 @@ from regbench.settings import Auto, Count, Natural, Range
 Size = Count | Annotated[float, Range(0, 1, open_low=True, open_high=True)]
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.15, 20_000  # what `auto` gives to each of dev and test
 FEWEST_DISTINCT = 100  # with fewer, and most rows repeats, a repeat is another sample and not a copy
+MOST_CHAINED = 10  # groups
 # A stratified order is balanced enough while there are this many units for each row. Deciles matter less than classes.
 ENOUGH_UNITS = {"classes": 0.98, "deciles": 0.5}
 
@@ -50,10 +51,10 @@ class Splitter:
         dev = self.sample("dev_size", examples, dev) if len(dev) else dev
         test = self.sample("test_size", examples, test) if len(test) else test
         notes: tuple[str, ...] = ()
-        outside = np.union1d(train, dev)
+        outside = np.concatenate([train, dev])
         if not len(dev) or not len(test):
             train, dev, test, notes = self._hold_out(examples, train, dev, test)
-        division = Division(np.sort(train), np.sort(dev), np.sort(test), np.setdiff1d(outside, test, True), notes)
+        division = Division(np.sort(train), np.sort(dev), np.sort(test), outside[~np.isin(outside, test)], notes)
         return self._without_overlap(examples, division) if self.overlap == "drop" else division
 
     def _hold_out(
@@ -178,8 +179,8 @@ def _units(examples: Examples, rows: np.ndarray, legacy: bool) -> tuple[np.ndarr
     groups = examples.groups[rows]
     units = _joined(groups, keys)
     sizes, count = np.unique(units, return_counts=True)[1], len(np.unique(groups))
-    if not legacy and len(sizes) < count / 2 and sizes.max() > len(rows) / 2:
-        return groups, ()  # Matches that chain most groups together are chance, and no copies.
+    if not legacy and count - len(sizes) > MOST_CHAINED and sizes.max() > HELD_OUT_SHARE * len(rows):
+        return groups, ()  # Matches that chain many groups together are chance rather than copies.
     if len(sizes) < count:
         notes += (f"Groups that hold identical examples count as one, which makes {len(sizes):,} of the {count:,}.",)
     return units, notes

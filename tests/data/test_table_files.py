@@ -230,7 +230,7 @@ def test_a_data_frame_keeps_its_meaning_in_parquet(read):
         assert kinds == {"bed": "category", "seeds": "number", "sown": "date"}
         assert data.schema.preparation["identifier"] == identifier
         assert torch.equal(from_frame(data.schema, frame), data.train.store)
-    dated = read(frame.set_index("sown").to_parquet(), "t.parquet", time="sown")
+    dated = read(frame.set_index("sown").to_period("D").to_parquet(), "t.parquet", time="sown")
     assert FRAME.sown[dated.train.origins].max() < FRAME.sown[dated.test.origins].min()
 
 

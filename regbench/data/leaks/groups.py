@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from regbench.data.examples import Targets
+from regbench.data.leaks.recoding import recodes
 from regbench.data.tables.cells import GROUP_NAME, Table, Text, is_missing
 from regbench.data.tables.columns import Spelling, read_categories
 
@@ -17,12 +18,15 @@ MOST_COMPARED = 8  # identifiers
 
 
 def find_group(table: Table, columns: Sequence[str], targets: Targets) -> str | None:
-    """Of several identifiers, one that lies within no other (as orders do within customers) and whose rows are most
-    alike in their targets."""
+    """The identifier whose values repeat, if there is one.
+
+    Of several, it takes one that lies within no other, as orders do within customers, and whose rows are most alike."""
     found: dict[str, np.ndarray] = {}
     for column in columns:
         if len(found) < MOST_COMPARED and is_identifier(table, column) and _repeats(table, column):
             found[column] = np.unique(group_keys([table], column), return_inverse=True)[1]
+    if targets.classes:  # An identifier of the class itself is a leak of another kind.
+        found = {name: codes for name, codes in found.items() if not recodes(codes, targets, by_order=False)}
     outer = [name for name, codes in found.items() if not any(_within(codes, other) for other in found.values())]
     return min(outer, key=lambda name: _unlikeness(found[name], targets), default=None)
 

@@ -11,15 +11,16 @@ LEAST_KEPT_APART = 0.9  # the share of an amount's values that stay distinct whe
 
 
 def recodes(values: Values, targets: Targets, *, by_order: bool) -> bool:
-    """Whether its values and the target's pair off one to one. Any amounts that never repeat do, so for those it
-    takes `by_order`, and that the column rises or falls strictly with the target."""
+    """Whether its values and the target's pair off one to one.
+
+    Any two amounts that never repeat do so. They count only with `by_order`, and if they sort the rows alike."""
     truth = targets.values.ravel()
     if isinstance(values, Categories):
         cells, missing = values.codes, values.codes == (0 if values.keys[0] == "" else -1)
     else:
         cells, missing = values, np.isnan(values)
-    if missing.any() and _pairs_off(np.where(missing, np.inf, cells), truth):  # An empty cell may stand for a class.
-        return True
+    if targets.classes and missing.any() and _pairs_off(np.where(missing, np.inf, cells), truth):
+        return True  # An empty cell stands for one of the classes.
     if 2 * missing.sum() > len(cells):
         return False
     if missing.any():
@@ -31,10 +32,10 @@ def recodes(values: Values, targets: Targets, *, by_order: bool) -> bool:
 
 def _pairs_off(cells: np.ndarray, truth: np.ndarray) -> bool:
     for rows in slice(FIRST_TRIED), slice(None):
-        ours, theirs = (np.unique(one[rows], return_inverse=True)[1] for one in (cells, truth))
-        if ours.max() != theirs.max() or len(np.unique(ours * (theirs.max() + 1) + theirs)) > ours.max() + 1:
+        ours, theirs = cells[rows].tolist(), truth[rows].tolist()
+        if not (count := len(set(ours))) == len(set(theirs)) == len(set(zip(ours, theirs, strict=True))):
             return False
-    return len(cells) >= max(FEWEST_ROWS, 2 * (ours.max() + 1)) and ours.max() > 0
+    return count > 1 and len(cells) >= max(FEWEST_ROWS, 2 * count)
 
 
 def _same_order(cells: np.ndarray, truth: np.ndarray) -> bool:

@@ -8,10 +8,10 @@ import numpy as np
 from regbench.data.examples import Targets
 
 BIRTH = re.compile(r"birth|born|(^|[\W_])dob($|[\W_])", re.IGNORECASE)
-STRETCHES, SHORTEST_STRETCH, LONGEST_STRETCH = 9, 50, 2000
+STRETCHES, SHORTEST_STRETCH = 9, 50  # the shortest is in distinct dates
 STANDARD_ERRORS, LEAST_CORRELATION = 3.5, 0.1
 MOST_CLASSES = 3
-SMOOTH = 1e-5  # A trend that leaves less than this share of the variance explains everything.
+SMOOTH = 1e-8  # A trend that leaves less than this share of the variance explains everything.
 
 
 def find_time(dates: Mapping[str, np.ndarray], targets: Targets, keys: np.ndarray) -> str | None:
@@ -46,8 +46,8 @@ def _likeness(days: np.ndarray, values: np.ndarray) -> float:
 
     The median over stretches ignores a single step, such as the one at the age of retirement."""
     correlations = []
-    for stretch in np.array_split(np.arange(len(days)), np.clip(len(days) // SHORTEST_STRETCH, 1, STRETCHES)):
-        when, what = days[stretch[:LONGEST_STRETCH]], values[stretch[:LONGEST_STRETCH]]
+    count = np.clip((1 + np.count_nonzero(np.diff(days) > 0)) // SHORTEST_STRETCH, 1, STRETCHES)
+    for when, what in zip(np.array_split(days, count), np.array_split(values, count), strict=True):
         powers = np.vander((when - when.mean()) / (np.ptp(when) or 1), 3)
         rest = what - powers @ np.linalg.lstsq(powers, what)[0]
         rough = np.ptp(what) > 0 and rest.var() > SMOOTH * values.var()

@@ -19,7 +19,7 @@ MISSING = ("", "?", "na", "n/a", "nan", "nat", "null", "<na>", "\\n", *SPREADSHE
 PADDING = " \t\r\n\0\x1a\xa0\u202f\u200b\u3000\ufeff"
 FORMATS = "A table is CSV or other delimited text, JSON Lines, JSON, ARFF, Parquet, or an Excel or ODS workbook."
 GROUP_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^((cust(omer)?|client|patient|u?subj(ect)?|participant|person|user|"
+    r"(?i:(^|[\W_])(id|uid|pid|uuid|guid)$|^id[\W_]|^((cust(omer)?|client|patient|u?subj(ect)?|participant|person|user|"
     r"speaker|author|shop|store|e-?mail)([\W_]*(id|number|num|no|nr|code|key|name))?|(account|member|student|employee|"
     r"household|family|session|device|machine|serial)[\W_]*(id|number|num|no|nr|key))\W*$)|[a-z]I[Dd]$"
 )
@@ -97,7 +97,7 @@ class Table:
     notes: tuple[str, ...] = ()
     typed: bool = False  # Numbers were stored as numbers, and so have no spelling.
     index: tuple[str, ...] = ()  # a DataFrame's
-    categorical: tuple[str | None, ...] = ()  # the columns that the file declares to be categories
+    categorical: tuple[str, ...] = ()  # the columns that the file declares to be categories
 
     def __len__(self) -> int:
         return len(self.records)
@@ -161,7 +161,7 @@ class Table:
 
 
 def name_key(name: str) -> str:
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", "").split())
 
 
 def is_among(values: pa.Array, words: Iterable[str]) -> pa.Array:

@@ -70,9 +70,13 @@ def _single_quoted(sample: str, delimiter: str) -> bool:
 def _aligned(lines: list[str], delimiter: str) -> bool:
     """Whether runs of spaces part the cells. The first quarter of the lines may be a title."""
     below = [line for line in lines[len(lines) // 4 :] if line.strip()]
-    widths, bare = {len(WORD.findall(line)) for line in below}, re.sub('"[^"]*"', "x", "\n".join(below))
-    padded = delimiter in " \t" and re.search(r"\S  +\S|^ ", bare, re.M) and (delimiter == " " or "\t " not in bare)
-    return len(widths) == 1 and min(widths) > 1 and bool(padded or delimiter not in bare)
+    widths = {len(WORD.findall(line)) for line in below}
+    if len(widths) != 1 or 1 in widths:
+        return False
+    if delimiter == " ":
+        return any(line.startswith(" ") or "  " in line for line in below)
+    most = max(re.sub('"[^"]*"', "", line).count(delimiter) for line in below)
+    return most == 0 or (delimiter == "\t" and 2 * (most + 1) < min(widths) and all("  " in line for line in below))
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,9 @@ class _File:
         return self.open_bytes().read().decode(self.encoding)
 
     def read(self, head: bytes, reading: Reading) -> Table:
-        layout = find_layout(self._top(head), reading, str(self.path))
+        layout = find_layout(top := self._top(head), reading, str(self.path))
+        if layout.first == len(top):
+            raise BadInput(f"{self.path} has a header and no rows.")
         if self.delimiter == ";":
             layout = layout._replace(decimal=layout.decimal or reading.usual_decimal)
         with (working if self.path.stat().st_size > BLOCK_BYTES else silent)(f"Reading {self.path.name}", None):
@@ -129,33 +135,40 @@ class _File:
     def _top(self, head: bytes) -> list[list[str]]:
         """The first rows. A title has another width than the table, and Arrow reads one width at a time."""
         lines = re.split(LINE_END, head.decode(self.encoding, errors="ignore"), maxsplit=TOP_ROWS)[:TOP_ROWS]
-        top, odd = ("\n".join(lines) + "\n").encode(), list[Any]()
+        top = ("\n".join(lines) + "\n").encode()
+        odd: list[Any] = []
         count = sum(map(len, self._parse(pa.BufferReader(top), "utf-8", 1, 0, odd))) + len(odd)
         rows: dict[int, list[str]] = {}
         for width in {1, *(row.actual_columns for row in odd)}:
             check_columns(width, str(self.path))
-            blocks = self._parse(pa.BufferReader(top), "utf-8", width, 0, others := list[Any]())
-            cells = [row for block in blocks for row in zip(*block.to_pydict().values(), strict=True)]
+            others: list[Any] = []
+            blocks = self._parse(pa.BufferReader(top), "utf-8", width, 0, others)
+            cells = [row for block in blocks for row in np.column_stack(block.columns).tolist()]
             numbers = np.setdiff1d(np.arange(count), [row.number - 1 for row in others])
-            rows |= dict(zip(numbers.tolist(), map(list, cells), strict=True))
+            rows |= dict(zip(numbers.tolist(), cells, strict=True))
         return [rows[number] for number in range(count)]
 
     def _blocks(self, first: int, width: int) -> Iterator[tuple[list[pa.Array], np.ndarray]]:
         """Each block's columns, with the numbers of its rows."""
         odd: list[Any] = []
         encoding = self.encoding.lower().removesuffix("-sig")  # Arrow skips the mark itself, and is fastest on UTF-8.
-        for block in chain(self._parse(self.open_bytes(), encoding, width, first, odd), [None]):
-            if row := next((row for row in odd if row.text.strip(PADDING + self.delimiter + '"`')), None):
+        for block in self._parse(self.open_bytes(), encoding, width, first, odd):
+            self._refuse_ragged(odd, width)
+            skipped = [row.number - 1 for row in odd]
+            numbers = np.setdiff1d(first + np.arange(len(block) + len(odd)), skipped, assume_unique=True)
+            yield block.columns, numbers[: len(block)]
+            first += len(block) + len(odd)
+            odd.clear()
+        self._refuse_ragged(odd, width)
+
+    def _refuse_ragged(self, odd: list[Any], width: int) -> None:
+        for row in odd:
+            if row.text.strip(PADDING + self.delimiter + '"`'):
                 raise BadInput(
                     f"{self.path}, line {self._line_of(row.number)}: this row has {row.actual_columns} cells where "
                     f"the table has {width} columns. Mend or remove it; a cell that holds {self.delimiter!r} needs "
                     "quotes around it."
                 )
-            if block is not None:
-                numbers = np.setdiff1d(first + np.arange(len(block) + len(odd)), [row.number - 1 for row in odd], True)
-                yield block.columns, numbers[: len(block)]
-                first += len(block) + len(odd)
-                odd.clear()
 
     def _line_of(self, row: int) -> int:
         """The line on which a row starts, since a quoted cell may hold line ends. It refuses a quote left open."""

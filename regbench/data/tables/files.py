@@ -38,7 +38,7 @@ def read_table(path: Path, reading: Reading) -> Table:
             return _read_parquet(path, reading)
         if suffix in RECORDS and reading.delimiter == "auto":
             text = open_bytes().read().decode("utf-8-sig" if reading.encoding == "auto" else reading.encoding)
-            return from_frame(_read_arff(text) if suffix == ".arff" else _read_json(text, suffix), reading, str(path))
+            return from_frame(_read_arff(text) if suffix == ".arff" else _read_json(text), reading, str(path))
         table = _read_workbook(path, reading) if suffix in WORKBOOKS else read_delimited(path, open_bytes, reading)
         return without_total(table)
     except BadInput:
@@ -59,26 +59,26 @@ def _unpacked(path: Path) -> tuple[str, Callable[[], Any]]:
     return Path(names[0]).suffix.lower(), lambda: ZipFile(path).open(names[0])
 
 
-def _read_json(text: str, suffix: str) -> Any:
+def _read_json(text: str) -> Any:
     import pandas as pd
 
-    records = (
-        json.loads(text) if suffix == ".json" else [json.loads(line) for line in io.StringIO(text) if line.strip()]
-    )
-    if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
-        raise ValueError("it must hold an object for each row: in a list as .json, or one to a line as .jsonl.")
+    lines = filter(str.strip, io.StringIO(text))
+    records = json.loads(text) if text.lstrip().startswith("[") else list(map(json.loads, lines))
+    if not records or not all(isinstance(record, dict) for record in records):
+        raise ValueError("it must hold an object for each row: all in one list or each on its own line.")
     return pd.json_normalize(records)
 
 
 def _read_arff(text: str) -> Any:
+    import arff
     import pandas as pd
-    from scipy.io.arff import loadarff
 
     try:
-        frame = pd.DataFrame(loadarff(io.StringIO(text))[0])
-    except StopIteration:
-        raise ValueError("it has no @data line.") from None
-    return frame.astype(dict.fromkeys(frame.select_dtypes(object), "category"))
+        content = arff.loads(text)
+    except arff.ArffException as error:
+        raise ValueError(error) from error
+    frame = pd.DataFrame(content["data"], columns=[name for name, _ in content["attributes"]])
+    return frame.astype({name: "category" for name, kind in content["attributes"] if isinstance(kind, list)})
 
 
 def from_frame(frame: Any, reading: Reading, name: str = "The DataFrame") -> Table:
@@ -98,12 +98,14 @@ def _read_parquet(path: Path, reading: Reading) -> Table:
 
 
 def _typed_table(file: str, typed: pa.Table, reading: Reading) -> Table:
-    rows, pandas = len(typed), {} if reading.legacy else typed.schema.pandas_metadata or {}
+    rows = len(typed)
+    pandas = {} if reading.legacy else typed.schema.pandas_metadata or {}
     if not rows or not typed.num_columns:
         raise BadInput(f"{file} has no rows.")
     tidy = dict(zip(typed.column_names, column_names(typed.column_names, file), strict=True))
     index = [tidy[name] for name in pandas.get("index_columns", ()) if isinstance(name, str) and name in tidy]
-    categorical = [one["field_name"] for one in pandas.get("columns", ()) if one["pandas_type"] == "categorical"]
+    described = {tidy.get(one["field_name"], ""): one for one in pandas.get("columns", ())}
+    categorical = tuple(name for name, one in described.items() if one["pandas_type"] == "categorical")
     arrays: dict[str, Any] = dict.fromkeys(index) | dict(zip(tidy.values(), typed.columns, strict=True))
     del typed  # Then each column's memory is freed once it is converted.
     columns: dict[str, Cells] = {}
@@ -111,9 +113,13 @@ def _typed_table(file: str, typed: pa.Table, reading: Reading) -> Table:
     spelled = reading.spelled(list(arrays))
     for name in list(arrays):
         array = arrays.pop(name)
+        if name in described and described[name]["numpy_type"].startswith("period"):
+            array = _first_days(array, described[name]["numpy_type"])
+        if name in index and name.startswith("__index") and not pa.types.is_temporal(array.type):
+            continue  # An index without a name only numbers the rows.
         if pa.types.is_nested(kind := array.type) or pa.types.is_binary(kind) or isinstance(kind, pa.BaseExtensionType):
             notes.append(f"The column {name!r} is left out: it holds {kind}.")
-        elif not (name in index and name.startswith("__index") and not pa.types.is_temporal(kind)):
+        else:
             array = array.cast(pa.int64()) if pa.types.is_duration(kind) else array
             numeric = pa.types.is_integer(array.type) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
             columns[name] = array.cast(pa.float64(), safe=False).to_numpy() if numeric else Text.of(array)
@@ -123,7 +129,15 @@ def _typed_table(file: str, typed: pa.Table, reading: Reading) -> Table:
         raise BadInput(f"{file} has no column of numbers, text or dates.")
     table = Table(name=file, columns=columns, written=written, records=np.arange(rows), notes=tuple(notes), typed=True)
     decimal = None if reading.decimal == "auto" else reading.decimal
-    return replace(table, decimal=decimal, index=tuple(index), categorical=tuple(map(tidy.get, categorical)))
+    return replace(table, decimal=decimal, index=tuple(index), categorical=categorical)
+
+
+def _first_days(periods: pa.ChunkedArray, dtype: str) -> pa.ChunkedArray:
+    """Of pandas' periods, such as months, which it stores as whole numbers."""
+    import pandas as pd
+
+    ordinals = periods.cast(pa.int64()).fill_null(np.iinfo(np.int64).min).to_numpy()
+    return pa.chunked_array([pa.array(pd.arrays.PeriodArray(ordinals, dtype=dtype).to_timestamp().to_numpy())])
 
 
 def _read_workbook(path: Path, reading: Reading) -> Table:
@@ -170,4 +184,4 @@ def _table_sheet(sheets: list[Any], reading: Reading) -> Any:
     named = np.array([not found.isdisjoint(map(name_key, reading.expected)) for found in words])
     sizes = np.array([sum(cell != "" for row in top for cell in row) for top in tops])
     large = [len(top) > 1 for top in tops] if reading.legacy else 2 * sizes > sizes[named == named.max()].max()
-    return sheets[int(np.argmax(2 * named + large))]
+    return sheets[max(range(len(sheets)), key=lambda at: (named[at], large[at]))]

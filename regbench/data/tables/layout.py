@@ -17,6 +17,7 @@ from regbench.data.tables.numbers import WRITTEN, decimal_style, plain_numbers
 from regbench.errors import BadInput
 
 TOP_ROWS = 200
+AROUND_CELLS = PADDING + '"'
 NUMBER = re.compile("|".join(WRITTEN.values()), re.IGNORECASE)
 YEAR = re.compile(r"(19|20)\d\d")
 
@@ -32,7 +33,7 @@ class Layout(NamedTuple):
 
 
 def find_layout(top: list[list[str]], reading: Reading, file: str) -> Layout:
-    rows = [[cell.strip(PADDING + '"') for cell in row] for row in top]
+    rows = [[cell.strip(AROUND_CELLS) for cell in row] for row in top]
     filled = [sum(map(bool, row)) for row in rows]
     if not any(filled):
         raise BadInput(f"{file} is empty.")
@@ -92,7 +93,8 @@ def column_names(cells: Sequence[str], file: str) -> list[str]:
 def gather(blocks: Callable[[], Blocks], layout: Layout, reading: Reading, file: str) -> Table:
     """Numbers are converted block by block, so that a file's text is never in memory at once."""
     numbers = {name: pa.BufferOutputStream() for name in layout.names}  # Joining blocks would need room for two.
-    texts: dict[str, list[pa.Array]] = {name: [] for name in reading.spelled(layout.names)}
+    spelled = reading.spelled(layout.names)
+    texts: dict[str, list[pa.Array]] = {name: [] for name in spelled}
     records: list[np.ndarray] = []
     for columns, rows in _filled(blocks()):
         check_values(sum(map(len, records)) + len(rows), len(columns), f"Give a sample of {file}.")
@@ -110,7 +112,7 @@ def gather(blocks: Callable[[], Blocks], layout: Layout, reading: Reading, file:
         for columns, _ in _filled(blocks()):  # These columns began with numbers, whose spelling was not kept.
             for at, name in late.items():
                 texts.setdefault(name, []).append(columns[at])
-    written = {name: pa.chunked_array(texts[name]) for name in reading.spelled(layout.names)}
+    written = {name: pa.chunked_array(texts[name]) for name in spelled}
     made = {
         name: np.frombuffer(numbers[name].getvalue()) if name in numbers else Text.of(pa.chunked_array(texts.pop(name)))
         for name in layout.names

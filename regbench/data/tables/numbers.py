@@ -26,6 +26,7 @@ WITH_UNIT = (
     rf"(?:\s|{SPACE})*(?P<unit>(?:[\pL%°$€£¥₹₩₽][\pL%°/²³.]{{0,9}})?)$"
 )
 FIRST_TRIED = 512
+EMPTY, NULL = pa.scalar(""), pa.scalar(None, pa.string())
 LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -39,21 +40,23 @@ def decimal_style(cells: Iterable[str]) -> str | None:
 
 def plain_numbers(cells: pa.Array, decimal: str | None) -> np.ndarray | None:
     """The quick way for the common case. None means that the cells need a closer look, as `Text`."""
-    if decimal != "comma":
-        with suppress(pa.ArrowInvalid):
-            cells[:FIRST_TRIED].cast(pa.float64())  # A cast that fails is slow, so a few cells go first.
-            return cells.cast(pa.float64()).to_numpy()
-    cells = pc.ascii_trim_whitespace(cells)
     if decimal == "comma":
         if pc.any(pc.match_substring(cells, ".")).as_py():
             return None
         cells = pc.replace_substring(cells, ",", ".")
-    if pc.any(missing := is_among(cells, MISSING)).as_py():
-        cells = pc.if_else(missing, None, cells)
-    try:
-        return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    except pa.ArrowInvalid:
-        return None
+    with suppress(pa.ArrowInvalid):
+        return _cast(cells, pc.equal(cells, EMPTY))
+    cells = pc.ascii_trim_whitespace(cells)
+    with suppress(pa.ArrowInvalid):
+        return _cast(cells, is_among(cells, MISSING))
+    return None
+
+
+def _cast(cells: pa.Array, missing: pa.Array) -> np.ndarray:
+    cells = pc.if_else(missing, NULL, cells) if missing.true_count else cells
+    if len(cells) > FIRST_TRIED:
+        cells[:FIRST_TRIED].cast(pa.float64())  # A cast that fails is slow, so a few cells go first.
+    return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
 class Parsed(NamedTuple):

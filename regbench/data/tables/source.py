@@ -1,10 +1,10 @@
 """`dataset=csv`: the user's table."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,49 +19,13 @@ from regbench.data.paths import existing
 from regbench.data.source import Source
 from regbench.data.tables import encoding
 from regbench.data.tables.cells import FORMATS, Reading, Table
-from regbench.data.tables.columns import TIME_NAME, Categories, Column, Spelling, Values, declared_kind, kind_of
+from regbench.data.tables.columns import TIME_NAME, Categories, Column, Values, declared_kind, kind_of
 from regbench.data.tables.files import read_table
+from regbench.data.tables.keys import TableKeys
 from regbench.data.tables.numbers import read_numbers
 from regbench.data.tables.roles import REASONS, by_description, chosen_roles, left_out, with_lone_counter
 from regbench.data.tables.target import read_target, refuse_wild_targets, rows_with_target
 from regbench.errors import BadInput
-from regbench.settings import Auto, Count
-
-
-@dataclass(frozen=True, kw_only=True)
-class TableKeys:
-    """The keys that decide what is read. The others only divide it."""
-
-    task: Literal["auto", "classification", "regression"]
-    target: str
-    group: str | None
-    time: str | None = "auto"
-    drop: list[str]
-    keep: list[str] = field(default_factory=list)
-    categorical: list[str]
-    numeric: list[str]
-    max_categories: Count
-    missing_target: Literal["auto", "drop", "label", "refuse"]
-    outliers: Literal["clip", "keep"] = "clip"
-    case_sensitive: bool
-    header: Auto | bool
-    delimiter: Literal["auto", "comma", "semicolon", "tab", "pipe", "space"]
-    encoding: str
-    decimal: Literal["auto", "point", "comma"]
-    dates: Literal["auto", "day_first", "month_first"]
-    sheet: str | None
-    legacy: bool = False
-
-    def __hash__(self) -> int:
-        return hash(repr(self))
-
-    @property
-    def spelling(self) -> Spelling:
-        return Spelling(self.case_sensitive, by_value=self.legacy)
-
-    def named(self, key: str) -> str | None:
-        """The column that `group` or `time` names, unless it is auto or none."""
-        return None if getattr(self, key) in (None, "", "auto", "none") else getattr(self, key)
 
 
 @dataclass(frozen=True, kw_only=True)

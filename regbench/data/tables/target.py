@@ -23,7 +23,8 @@ def rows_with_target(table: Table, column: str, missing_target: str) -> np.ndarr
         missing = is_missing(_with_marks(table, column))
     elif isinstance(cells, Text) and _holds_numbers(table, column, "auto"):
         parsed = parse(cells, table.decimal)
-        if np.count_nonzero(parsed.numeric) > FEW_VALUES:  # Among a few numbers, "-" or "none" may be a class.
+        # Among a few numbers, "-" or "none" may be a class.
+        if missing_target == "drop" or np.count_nonzero(parsed.numeric) > FEW_VALUES:
             missing = (np.isnan(parsed.numbers) & ~parsed.wrong)[cells.codes]
     elif isinstance(cells, Text) and missing_target == "auto" and missing.any():
         _refuse_doubtful_mark(table, column, cells)
@@ -86,7 +87,8 @@ def read_labels(table: Table, column: str, spelling: Spelling, marks: bool) -> C
 def target_numbers(table: Table, column: str) -> np.ndarray:
     numbers = read_numbers(table, column, "; a target of labels takes dataset.task=classification")[0]
     if (missing := np.isnan(numbers)).any():
-        raise table.fault(column, missing, "The target is missing: fill it in, or remove the row.")
+        problem = "The target is missing: fill it in, or train with dataset.missing_target=drop, or =label for a class."
+        raise table.fault(column, missing, problem)
     return numbers
 
 
