@@ -27,7 +27,7 @@ def test_a_model_scores_as_it_did_on_the_same_split(run, place, tmp_path, capsys
 def test_runs_are_reported(capsys):
     assert main(["report", str(STORED), "--format", "json"]) == 0
     losses = [group["test"]["loss"]["mean"] for group in json.loads(capsys.readouterr().out)["groups"]]
-    assert sorted(losses) == pytest.approx(sorted(recorded(run)["loss"] for run in ("images", "table")))
+    assert sorted(losses) == pytest.approx(sorted(recorded(run)["loss"] for run in ("images", "table", "visits")))
 
 
 def test_a_policy_applies(tiny_images):
