@@ -44,6 +44,7 @@ def read_new(schema: Schema, path: str | Path, targets: bool = False) -> NewExam
     from regbench.data.tables import new
 
     table = new.read(schema, path)
+    table = new.with_targets(schema, table) if targets else table
     names, named_by = new.names(schema, table)
     truth = new.targets(schema, table) if targets else None
     store, notes = new.inputs(schema, table)

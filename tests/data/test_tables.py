@@ -142,6 +142,7 @@ def test_labels_may_differ_in_case_alone(saved):
 def test_rows_without_a_target_are_left_out_and_the_others_keep_their_numbers(saved, mark):
     data = load("csv", path=saved(FRAME, na_rep=mark), target="height")
     assert sum(map(len, data.splits.values())) == 102 and "no target, left out: 18" in data.notes[0]
+    assert len(read_new(data.schema, saved(FRAME, na_rep=mark), targets=True).targets) == 102
     for split in data.splits.values():
         assert split.targets[:, 0].tolist() == pytest.approx(FRAME.height[split.origins].tolist())
 

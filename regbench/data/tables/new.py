@@ -12,7 +12,7 @@ from regbench.data.tables.columns import Categories, Column, Spelling
 from regbench.data.tables.encoding import encode, outlier_notes
 from regbench.data.tables.files import read_table
 from regbench.data.tables.numbers import read_numbers
-from regbench.data.tables.target import read_labels, target_numbers
+from regbench.data.tables.target import read_labels, target_numbers, without_missing_targets
 from regbench.errors import BadInput
 
 
@@ -97,6 +97,14 @@ def names(schema: Schema, table: Table) -> tuple[Sequence[str | int], str]:
     if identifier and (found := table.find(identifier)) and isinstance(cells := table.as_written(found), Text):
         return cells.values.take(cells.codes).to_pylist(), found
     return range(1, len(table) + 1), "row"
+
+
+def with_targets(schema: Schema, table: Table) -> Table:
+    """The rows that can be scored."""
+    saved = schema.preparation
+    if "target" not in saved or not (found := table.find(saved["target"])):
+        return table
+    return without_missing_targets(table, found, "label" if saved.get("missing_target") == "label" else "drop")[0]
 
 
 def targets(schema: Schema, table: Table) -> np.ndarray | None:

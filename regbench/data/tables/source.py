@@ -24,7 +24,7 @@ from regbench.data.tables.files import read_table
 from regbench.data.tables.keys import TableKeys
 from regbench.data.tables.numbers import read_numbers
 from regbench.data.tables.roles import REASONS, by_description, chosen_roles, left_out, with_lone_counter
-from regbench.data.tables.target import read_target, refuse_wild_targets, rows_with_target
+from regbench.data.tables.target import read_target, refuse_wild_targets, without_missing_targets
 from regbench.errors import BadInput
 
 
@@ -57,11 +57,7 @@ def _read(paths: Sequence[tuple[str, Path]], keys: TableKeys) -> Examples:
     group, time = (main.choose(key, name) if (name := keys.named(key)) else None for key in ("group", "time"))
     if target in (group, time):
         raise BadInput(f"{target!r} is the target, so it cannot also be dataset.group or dataset.time.")
-    usual: dict[str, str] = {
-        name: (not keys.legacy and declared_kind(main, name)) or kind_of(main, name)
-        for name in main.columns
-        if name != target
-    }
+    usual = {name: _usual_role(main, name, keys) for name in main.columns if name != target}
     if keys.group == "auto" and not time:
         group = find_group(main, [name for name in usual if usual[name] not in ("date", "time", "empty")], own_targets)
     if group:
@@ -79,13 +75,10 @@ def _read(paths: Sequence[tuple[str, Path]], keys: TableKeys) -> Examples:
     prints = _fingerprints([values for _, values in read], rows)
     as_usual = keys.legacy or not usual_values or roles == usual
     split_keys = prints if as_usual else _fingerprints(usual_values.values(), rows)
-    dates = {
-        name: days for name, days in usual_values.items() if usual[name] == "date" and isinstance(days, np.ndarray)
-    }
+    dates = {name: np.asarray(values) for name, values in usual_values.items() if usual[name] == "date"}
     if keys.time == "auto" and not group:
-        time = find_time(
-            {name: days[: len(main)] for name, days in dates.items()}, own_targets, split_keys[: len(main)]
-        )
+        own = slice(len(main))
+        time = find_time({name: days[own] for name, days in dates.items()}, own_targets, split_keys[own])
         times = dates[time] if time else None
     found = {"group": group or "none", "time": time or "none"}
     return Examples(
@@ -113,13 +106,17 @@ def _rows_with_targets(paths: Sequence[Path], keys: TableKeys) -> tuple[list[Tab
         table = read_table(
             path, Reading(**how, usual_decimal=decimal, expected=(*spelled, *keys.drop), as_text=spelled)
         )
-        rows = rows_with_target(table, table.choose("target", keys.target), keys.missing_target)
+        kept, rows = without_missing_targets(table, table.choose("target", keys.target), keys.missing_target)
+        tables.append(kept)
         origins.append(before + rows)
         before += len(table)
-        if lacking := len(table) - len(rows):
-            table = table.subset(rows, f"Rows of {path} with no target, left out: {lacking:,}.")
-        tables.append(table)
     return tables, np.concatenate(origins)
+
+
+def _usual_role(table: Table, column: str, keys: TableKeys) -> str:
+    """What the column is taken for when no key names it."""
+    declared = None if keys.legacy else declared_kind(table, column)
+    return declared or kind_of(table, column)
 
 
 def _preparation(table: Table, target: str, roles: Mapping[str, str], keys: TableKeys) -> dict[str, Any]:
@@ -144,9 +141,8 @@ def _read_columns(
             read.append(_read_column(tables, name, role, keys))
         if usual[name] not in REASONS:
             try:
-                usual_values[name] = (
-                    read[-1] if usual[name] == role else _read_column(tables, name, usual[name], keys)
-                )[1]
+                _, values = read[-1] if usual[name] == role else _read_column(tables, name, usual[name], keys)
+                usual_values[name] = values
             except BadInput:
                 continue  # The user has had to drop or retype this column, so the split does without it.
         del tables[0].columns[name]  # Then a large table is not held twice.

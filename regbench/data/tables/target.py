@@ -17,7 +17,8 @@ USUAL_MARKED_SHARE = 0.2  # of rows; a mark that is commoner may well be a class
 WILD_GAP = 100  # A target is wild only beyond a wider gap than an input, since it cannot be mended.
 
 
-def rows_with_target(table: Table, column: str, missing_target: str) -> np.ndarray:
+def without_missing_targets(table: Table, column: str, missing_target: str) -> tuple[Table, np.ndarray]:
+    """The table of the rows that have a target, and which rows those are."""
     missing = is_missing(cells := table.columns[column])
     if missing_target == "label":
         missing = is_missing(_with_marks(table, column))
@@ -32,7 +33,8 @@ def rows_with_target(table: Table, column: str, missing_target: str) -> np.ndarr
         raise table.fault(column, missing, "The target is missing in every row: fill it in.")
     if missing.any() and missing_target == "refuse":
         raise table.fault(column, missing, "The target is missing: fill it in, or set dataset.missing_target=drop.")
-    return np.flatnonzero(~missing)
+    rows, note = np.flatnonzero(~missing), f"Rows of {table.name} with no target, left out: {missing.sum():,}."
+    return table.subset(rows, note) if missing.any() else table, rows
 
 
 def _with_marks(table: Table, column: str) -> Text:
