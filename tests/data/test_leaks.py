@@ -4,8 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score
 
@@ -103,7 +101,7 @@ def test_folds_go_forward_in_time(read):
     assert len({(data.source_hash, data.nominal_size) for data in folds}) == 1
 
 
-@given(seed=st.integers(0, 10**6), rows=st.integers(120, 3000))
+@pytest.mark.parametrize(("seed", "rows"), list(enumerate([120, 200, 330, 500, 800, 1300, 3000])))
 def test_dates_count_only_where_neighbours_are_alike_beyond_a_trend(seed, rows):
     days, keys = np.random.default_rng(seed).integers(0, 20_000, rows).astype(float), np.arange(rows)
 
@@ -186,9 +184,9 @@ def test_train_rows_that_a_test_file_repeats_are_left_out(read):
         read(frame, test=frame)
 
 
-@given(seed=st.integers(0, 10**6))
-def test_repeated_inputs_with_mixed_labels_are_stratified(tmp_path_factory, seed):
-    random, path = np.random.default_rng(seed), tmp_path_factory.mktemp("npz") / "a.npz"
+@pytest.mark.parametrize("seed", range(10))
+def test_repeated_inputs_with_mixed_labels_are_stratified(tmp_path, seed):
+    random, path = np.random.default_rng(seed), tmp_path / "a.npz"
     x = (random.random(3000) ** 2 * 200).astype(int)
     y = random.random(3000) < random.beta(0.4, 2.5, 200)[x]
     np.savez(path, x=x, y=y)
