@@ -13,9 +13,12 @@ defaults:
 epochs: auto  # 20 for images; for rows, enough for the table's size
 steps: null  # in place of epochs: a fixed number of updates
 batch_size: auto  # 128 for images; for rows, by the table's size
+accumulate: 1  # how many pieces a batch is computed in, to save memory
+clip_norm: null  # the most that the gradient's norm may be
 seed: 0  # of the initial weights, the data order and every regularizer; never of the split
 name: null  # of the run's folder; made of the overrides when null
-metric: auto  # what "best on dev" means: accuracy, balanced_accuracy, rmse or loss
+loss: null  # a function of your own, as module.function, in place of cross-entropy or squared error
+metric: auto  # what "best on dev" means: accuracy, balanced_accuracy, rmse, mae, loss, or module.function
 refit: false  # train on train and dev together
 device: auto  # cpu, cuda, cuda:N or mps
 precision: auto  # fp32, bf16 or fp16

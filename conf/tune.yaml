@@ -1,4 +1,4 @@
-# What `regbench tune` searches. A file of the same form, given as `--space FILE`, replaces the entries that it has.
+# What `regbench compare`, `ablate` and `tune` search. A file of the same form, given as `--space FILE`, replaces the entries that it has.
 
 # Tried unless +reg= names others, as far as they fit the data and the model. The likeliest to help come first.
 candidates:
@@ -19,8 +19,10 @@ candidates:
   - trivialaugment
 
 # `times` multiplies the value that `regbench train` would use, on a log scale. Keys that are not here keep that value.
+# Where the best value is at an end, the range widens, but for that of `epochs` and those that you give.
 ranges:
-  optimizer.lr: {times: [0.1, 10]}
+  optimizer.lr: {times: [0.01, 10]}
+  epochs: {times: [0.15, 5]}
   reg.adversarial.weight: {linear: [0.1, 1]}
   reg.cutmix.p: {linear: [0.1, 1]}
   reg.cutout.size: {linear: [0.15, 0.6]}

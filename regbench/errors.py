@@ -1,9 +1,13 @@
 """The error that the user can mend, and help with wording it."""
 
-from collections.abc import Iterable
+import errno
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 MOST_CHOICES_SHOWN = 40
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)  # what JSON of the wrong shape raises
 
 
 class BadInput(ValueError):
@@ -14,9 +18,29 @@ class UnknownColumn(BadInput):
     """Its message shows a file's header, so it is not for a file that someone else's run names."""
 
 
+class Unfinished(RuntimeError):
+    """Runs failed or diverged, so that there is no answer. The command exits with status 1."""
+
+
+class NewerFormat(BadInput):
+    """A later regbench wrote the file, so this one must not take it for damaged and write over it."""
+
+
+@contextmanager
+def refusing(what: str, advice: str = "") -> Iterator[None]:
+    """Turns whatever other people's code raises into one message."""
+    try:
+        yield
+    except BadInput:
+        raise
+    except Exception as error:
+        cause = next(iter(str(error).strip().splitlines()), "").rstrip(".")
+        raise BadInput(f"{what}: {type(error).__name__}: {cause}. {advice}".strip()) from error
+
+
 def check_format(file: object, found: int, known: int) -> None:
     if found > known:
-        raise BadInput(f"{file} has format {found}, and this regbench reads up to {known}. Upgrade it.")
+        raise NewerFormat(f"{file} has format {found}, and this regbench reads up to {known}. Upgrade it.")
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

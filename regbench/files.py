@@ -3,10 +3,14 @@
 import json
 import math
 import os
+import re
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
+
+PARTIAL = re.compile(r"\..+\.\d+\.partial")  # the name of a file while it is being written
 
 
 def user_path(text: str | os.PathLike[str]) -> Path:
@@ -17,12 +21,22 @@ def user_path(text: str | os.PathLike[str]) -> Path:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial.unlink(missing_ok=True)  # it could be a link
     try:
-        with partial.open("wb") as file:
+        with partial.open("xb") as file:
             yield file
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def is_sound_archive(path: Path) -> bool:
+    """torch's and numpy's files are zip archives. They hold checksums, which torch itself never compares."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except Exception:  # damage shows as almost any error
+        return False
 
 
 def write_json(path: Path, content: Any) -> None:

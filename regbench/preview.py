@@ -1,6 +1,7 @@
 """A picture of what regularizers do to the same few images, made by the code that training uses."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -14,11 +15,11 @@ from regbench.config.catalogue import Catalogue
 from regbench.data.dataset import Split, as_bytes
 from regbench.errors import BadInput
 from regbench.progress import working
-from regbench.regularizers.base import Regularizer
+from regbench.regularizers.base import Plan, Regularizer
 from regbench.settings import locate
 from regbench.training.batches import batches
-from regbench.training.job import Job, prepare
 from regbench.training.loop import train
+from regbench.training.prepare import prepare
 from regbench.training.state import State
 
 STAGES = ("images", "views", "batch", "attack")
@@ -45,32 +46,32 @@ def preview_rows(configs: Mapping[str, Mapping[str, Any]], count: int) -> dict[s
     """Bytes: the images as they are, and then as each config's stack shows them to the model."""
     first = next(iter(configs.values()))
     plain = prepare({**first, "reg": {}, "epochs": "auto", "steps": VICTIM_STEPS})
-    data, choice = plain.plan.data, first["dataset"]["choice"]
+    data, choice = plain.data, first["dataset"]["choice"]
     if not data.schema.pixels:
         raise BadInput(f"dataset={choice} has no images that run from black to white, so there is nothing to draw.")
-    shown = data.train.subset(np.random.default_rng(plain.plan.seed).permutation(len(data.train))[:count])
+    shown = data.train.subset(np.random.default_rng(plain.seed).permutation(len(data.train))[:count])
     victim = cache(lambda: _trained_weights(plain))
     rows = {"original": as_bytes(shown.stored())}
     for name, config in configs.items():
-        job = prepare(config)
-        if any(member.overrides("attack") for member in job.plan.stack):
-            job.plan.model.load_state_dict(victim())
-        rows[name] = _seen(job, shown)
+        plan = prepare(config)
+        if any(member.overrides("attack") for member in plan.stack):
+            plan.model.load_state_dict(victim())
+        rows[name] = _seen(plan, shown)
     return rows
 
 
-def _trained_weights(job: Job) -> dict[str, Tensor]:
-    state = State(job)
+def _trained_weights(plan: Plan) -> dict[str, Tensor]:
+    state = State(plan)
     with working("Training a model to attack", VICTIM_STEPS) as advance:
         list(train(state, lambda batch: advance(1)))
     return state.model.state_dict()
 
 
-def _seen(job: Job, shown: Split) -> Tensor:
+def _seen(plan: Plan, shown: Split) -> Tensor:
     """Draws again while nothing has changed, since some regularizers skip whole batches."""
-    state, clean = State(job), as_bytes(shown.stored())
+    state, clean = State(plan), as_bytes(shown.stored())
     for _ in range(ATTEMPTS):
-        (batch,) = batches(shown, job.plan.data.schema, len(shown), state.stack, state.streams["order"])
+        (batch,) = batches(shown, replace(plan, batch_size=len(shown)), state.stack, state.streams["order"])
         batch = state.stack.batch(batch)
         for inputs in (batch.inputs, *batch.views.values()):
             images = as_bytes(inputs.detach().clamp(0, 1))[batch.indices.argsort()].cpu()

@@ -21,6 +21,14 @@ def derive_seed(seed: int, name: str, epoch: int = 0) -> int:
     return xxh3_64_intdigest(f"{seed}/{name}/{epoch}".encode())
 
 
+@contextmanager
+def seeded(seed: int, name: str) -> Iterator[None]:
+    """Inside the block, torch's global generator on the CPU follows the seed and the name. Then it is restored."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(derive_seed(seed, name))
+        yield
+
+
 class Stream:
     """Draw choices (an operation, a λ, a box) from `host` and `put` them on the device; draw large tensors there."""
 
@@ -83,5 +91,8 @@ class Streams:
             generator.set_state(state)
 
     def _global_generators(self) -> list[torch.Generator]:
-        on_gpu = [torch.cuda.default_generators[self.device.index]] if self.device.type == "cuda" else []
-        return [torch.default_generator, *on_gpu]
+        if self.device.type == "cuda":
+            return [torch.default_generator, torch.cuda.default_generators[self.device.index]]
+        if self.device.type == "mps":
+            return [torch.default_generator, torch.mps._get_default_mps_generator()]
+        return [torch.default_generator]

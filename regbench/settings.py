@@ -1,5 +1,6 @@
 """Turns config values into typed objects, checking each value against its annotation."""
 
+import copy
 import dataclasses
 import inspect
 import math
@@ -11,9 +12,12 @@ from pkgutil import resolve_name
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
-from regbench.errors import BadInput, suggest
+from regbench.errors import BadInput, refusing, suggest
+from regbench.objects import is_object_file, load_object
 
 T = TypeVar("T")
+
+LARGEST = {float: 3e38, int: 2**63 - 1}  # what torch can hold
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,40 +49,70 @@ ShareBelowOne = Annotated[float, Range(0, 1, open_high=True)]
 
 
 def instantiate(key: str, node: Mapping[str, Any], base: type[T] | Callable[..., T]) -> T:
-    """Builds the subclass of `base` that `node["_target_"]` names. Never pass a node read from a saved file."""
+    """Builds the subclass of `base` that `node["_target_"]` names, or a copy of the instance that it names.
+
+    This runs that code, so a node from a saved file must be trusted first.
+    """
     values = {name: value for name, value in node.items() if name != "choice"}
     target = locate(f"{key}._target_", values.pop("_target_", None))
+    if isinstance(target, base):  # type: ignore[arg-type]
+        return cast(T, _with_keys(key, copy.deepcopy(target), values))
     if not (isinstance(target, type) and isinstance(base, type) and issubclass(target, base)):
         raise BadInput(f"{key}._target_={node['_target_']} must be a subclass of {base.__module__}.{base.__name__}.")
     return cast(T, build(key, target, values))
 
 
+def _with_keys(key: str, instance: Any, values: Mapping[str, Any]) -> Any:
+    """The instance itself if it has these values, and else a new one of its class."""
+    kind: Any = type(instance)
+    names = _parameters(kind)[0]
+    own = {name: getattr(instance, name) for name in names if hasattr(instance, name)}
+    if all(name in own and is_plain(own[name]) and own[name] == value for name, value in values.items()):
+        return instance
+    return build(key, kind, own | dict(values))
+
+
 def locate(key: str, target: Any) -> Any:
-    try:
+    """The class, function or object that a key's value names."""
+    if is_object_file(target):
+        with refusing(f"{key}={target} cannot be loaded", "Give the object again from Python."):
+            return load_object(target)
+    with refusing(f"{key}={target} cannot be imported", "Give it as module.Name."):
         return resolve_name(target)
-    except (ImportError, AttributeError, ValueError, TypeError) as error:
-        raise BadInput(f"{key}={target} cannot be imported: {error}. Give it as module.Class.") from error
 
 
 def build(key: str, kind: Callable[..., T], values: Mapping[str, Any]) -> T:
     """Calls `kind` with `values`, each converted to the type of its parameter. `key` is their place in the config."""
     prefix = f"{key}." if key else ""
     annotations, required = _parameters(kind)
-    for name in sorted(values.keys() - annotations.keys()):
+    if unknown := sorted(values.keys() - annotations.keys()):
+        name = unknown[0]
         if name in inspect.get_annotations(kind) and "__init__" not in vars(kind):
             raise BadInput(f"{kind.__name__} cannot take {prefix}{name}. Put @dataclass above its class.")
         raise BadInput(f"Unknown key {prefix}{name}. {suggest(prefix + name, (prefix + n for n in annotations))}")
     for name in required:
-        if values.get(name, "???") == "???":
+        if isinstance(value := values.get(name, "???"), str) and value == "???":
             raise BadInput(f"{prefix}{name} is required: set it to {_describe(annotations[name])}.")
     return kind(**{name: convert(prefix + name, value, annotations[name]) for name, value in values.items()})
 
 
 def as_config(settings: Any) -> dict[str, Any]:
-    """The config node that `instantiate` would turn into `settings`."""
+    """The config node that would give `settings` again. Values that a config cannot hold are left out."""
+    if hasattr(settings, "as_config"):
+        return settings.as_config()
     kind: Any = type(settings)
     values = {name: getattr(settings, name) for name in _parameters(kind)[0] if hasattr(settings, name)}
-    return {"_target_": f"{kind.__module__}.{kind.__qualname__}", **values}
+    plain = {name: value for name, value in values.items() if is_plain(value)}
+    return {"_target_": f"{kind.__module__}.{kind.__qualname__}", **plain}
+
+
+def is_plain(value: Any) -> bool:
+    """Whether JSON holds the value as it is."""
+    if isinstance(value, list):
+        return all(map(is_plain, value))
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and is_plain(item) for key, item in value.items())
+    return value is None or type(value) in (bool, int, str) or (type(value) is float and math.isfinite(value))
 
 
 def convert(key: str, value: Any, annotation: Any) -> Any:
@@ -86,12 +120,17 @@ def convert(key: str, value: Any, annotation: Any) -> Any:
         return _convert(value, annotation)
     except (ValueError, ArithmeticError):
         shown = "null" if value is None else value
-        raise BadInput(f"{key}={shown} will not do: it must be {_describe(annotation)}.") from None
+        is_huge = isinstance(value, int | float) and abs(value) > LARGEST[int]
+        reason = "it is too large" if is_huge else f"it must be {_describe(annotation)}"
+        raise BadInput(f"{key}={shown} will not do: {reason}.") from None
 
 
 @cache
 def _parameters(kind: Callable[..., Any]) -> tuple[dict[str, Any], list[str]]:
-    hints = get_type_hints(kind, include_extras=True)
+    try:
+        hints = get_type_hints(kind, include_extras=True)
+    except NameError:  # annotations that are left as text may name what only a notebook knew
+        hints = {}
     parameters = inspect.signature(kind).parameters
     required = [name for name, parameter in parameters.items() if parameter.default is parameter.empty]
     return {name: hints.get(name, Any) for name in parameters}, required
@@ -104,7 +143,8 @@ def _convert(value: Any, annotation: Any) -> Any:
             with suppress(ValueError, ArithmeticError):
                 return _convert(value, option)
     elif origin is Annotated:
-        if (number := _convert(value, arguments[0])) in arguments[1]:
+        number = _convert(value, arguments[0])
+        if all(number in limits for limits in arguments[1:] if isinstance(limits, Range)):
             return number
     elif origin is Literal:
         if value in arguments:
@@ -113,6 +153,8 @@ def _convert(value: Any, annotation: Any) -> Any:
         return [_convert(item, arguments[0]) for item in (value if isinstance(value, list) else [value])]
     elif annotation in (int, float):
         exact = Fraction(str(value))  # reads 8/255 too, and refuses nan, inf, True and None
+        if abs(exact) > LARGEST[annotation]:
+            raise OverflowError
         if annotation is float or exact.denominator == 1:
             return annotation(exact)
     elif annotation is str:

@@ -12,8 +12,8 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from regbench.config.request import expand
 from regbench.data.dataset import Dataset
-from regbench.training.job import prepare
 from regbench.training.loop import train
+from regbench.training.prepare import prepare
 from regbench.training.state import State
 
 
@@ -37,8 +37,8 @@ def main(path: str, target: str, *overrides: str) -> None:
     for seed in range(5):
         keys = ["dataset=csv", f"dataset.path='{path}'", f"dataset.target='{target}'", f"dataset.split_seed={seed}"]
         job = prepare(expand([*keys, *overrides]).runs[0].config)
-        metric = "accuracy" if job.plan.data.schema.classes else "r2"
-        scores.append([list(train(State(job)))[-1][f"{metric}/test"], *theirs(job.plan.data, seed)])
+        metric = "accuracy" if job.data.schema.classes else "r2"
+        scores.append([list(train(State(job)))[-1][f"{metric}/test"], *theirs(job.data, seed)])
     means = zip(("regbench", "linear", "MLP"), np.mean(scores, axis=0), strict=True)
     print(f"test {metric}:", ", ".join(f"{name} {mean:.3f}" for name, mean in means))
 

@@ -7,16 +7,16 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from regbench.tune.journal import read_journal
+from regbench.tune.proposals import usual_setting
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.metrics import get_scorer
 
 from regbench.data.dataset import Split
 from regbench.report.statistics import over_seeds
-from regbench.training.job import prepare
 from regbench.training.loop import train
+from regbench.training.prepare import prepare
 from regbench.training.state import State
-from regbench.tune.journal import read_journal
-from regbench.tune.proposals import usual_setting
 
 SEEDS = range(100, 110)
 
@@ -33,7 +33,7 @@ def boosting(config: dict) -> float:
     def arrays(split: Split) -> tuple[np.ndarray, np.ndarray]:
         return split.stored().flatten(1).numpy(), split.targets.flatten().numpy()
 
-    plan = prepare(config).plan
+    plan = prepare(config)
     kind = HistGradientBoostingClassifier if plan.data.schema.classes else HistGradientBoostingRegressor
     scorer = get_scorer({"rmse": "neg_root_mean_squared_error"}.get(plan.metric, plan.metric))
     return abs(scorer(kind(random_state=0).fit(*arrays(plan.data.train)), *arrays(plan.data.test)))

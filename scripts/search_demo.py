@@ -6,20 +6,22 @@ Each image is a bar somewhere on black. Its class is its tilt (left or right) an
 keep both, and make up for a small train split. Most changes of angle or of grey level lose one of the two.
 """
 
+import json
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from regbench.augment.policy import Policy, write_policy
+from regbench.api import commands
+from regbench.augment.policy import Policy, read_policy, write_policy
 from regbench.config.compose import Composer
 from regbench.config.request import expand
 from regbench.randomness import Stream
-from regbench.search.controller import RandomSearch, decode
-from regbench.search.run import FILES, prepare_search, reward_for, run_search
-from regbench.training.job import prepare
+from regbench.studies.policy.controller import RandomSearch, decode
+from regbench.studies.policy.run import FILES
 from regbench.training.loop import train
+from regbench.training.prepare import prepare
 from regbench.training.state import State
 
 SIDE = 20
@@ -59,10 +61,10 @@ def compare(folder: Path, seed: int, overrides: list[str]) -> dict[str, tuple[fl
     """For each way to get a policy: test accuracy, and its use of helpful and of destructive operations."""
     write_task(folder / "bars.npz")
     run = [*RUN, f"dataset.path={folder / 'bars.npz'}", f"seed={seed}"]
-    search = prepare_search(expand([*run, *overrides], composer=Composer(config_name="search")).runs[0])
-    with reward_for(search) as reward:
-        policies = {FILES[name]: found.policy for name, found in run_search(search, reward, folder).items()}
-    drawn = decode(RandomSearch(search.settings.sub_policies, Stream(seed, "demo")).propose(1))[0]
+    found = commands.search([*run, *overrides, f"hydra.run.dir={folder / str(seed)}"], Composer(config_name="search"))
+    folder, settings = found, json.loads((found / "search.json").read_text())["config"]["search"]
+    policies = {file: read_policy("policy", str(folder / file)) for file in FILES.values() if (folder / file).exists()}
+    drawn = decode(RandomSearch(settings["sub_policies"], Stream(seed, "demo")).propose(1))[0]
     policies["random_policy.json"] = Policy(drawn)
     write_policy(folder / "random_policy.json", Policy(drawn))
     return {"none": (accuracy(run), 0, 0)} | {

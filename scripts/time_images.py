@@ -16,8 +16,8 @@ from torch.nn.functional import interpolate
 from regbench.config.catalogue import Catalogue
 from regbench.config.request import expand
 from regbench.preview import input_methods
-from regbench.training.job import prepare
 from regbench.training.loop import train_epoch
+from regbench.training.prepare import prepare
 from regbench.training.state import State
 
 SETS = [(1, 28, 4000), (3, 32, 2000), (3, 64, 512), (3, 224, 64)]  # channels, side, images

@@ -6,6 +6,7 @@ defaults:
   - override /schedule: cosine
 
 epochs: 200
+clip_norm: 5
 model:
   depth: 40
   width: 2

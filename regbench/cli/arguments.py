@@ -1,7 +1,7 @@
 """Argument parsing that the commands share."""
 
 import argparse
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from regbench.errors import BadInput, suggest
 from regbench.files import user_path
@@ -16,7 +16,23 @@ class Parser(argparse.ArgumentParser):
 
     def add_overrides(self) -> None:
         self.add_argument("overrides", nargs="*", metavar="OVERRIDE", help="key=value; `regbench list` shows the keys")
-        self.add_argument("--config-dir", "-cd", type=user_path, metavar="DIR", help="a folder of your own configs")
+        self.add_config_dir()
+
+    def add_config_dir(self) -> None:
+        settings: dict[str, Any] = {"type": user_path, "action": "append", "default": [], "metavar": "DIR"}
+        self.add_argument("--config-dir", "-cd", **settings, help="a folder of your own configs")
+
+    def add_search_options(self, trials_are: str) -> None:
+        add = self.add_argument
+        add("--budget", metavar="TIME", help="for the whole command, such as 90s or 1h30m (10m)")
+        add(
+            "--trials",
+            type=int,
+            metavar="N",
+            help=f"settings to try {trials_are}; without --budget, the result repeats",
+        )
+        add("--base", default="none", metavar="A+B", help="regularizers that every run has, the baseline too")
+        add("--space", metavar="FILE", help="candidates and ranges of your own, as in conf/tune.yaml")
 
     def add_saved_model(self) -> None:
         self.add_argument("run", metavar="RUN", help="a run's folder, or its model.pt")

@@ -13,7 +13,7 @@ from regbench.settings import NonNegative, Range, convert
 if TYPE_CHECKING:
     from regbench.data.dataset import Split
     from regbench.data.schema import Schema
-    from regbench.evaluation.robustness import Attack
+    from regbench.evaluation.robustness import AttackSettings
     from regbench.models.trained import TrainedModel
 
 EXAMPLES = """examples:
@@ -28,15 +28,15 @@ Repeats = Annotated[int, Range(1, 1000)]
 def main(arguments: list[str]) -> int:
     options = parse(arguments)
 
-    from regbench.cli.findings import show_findings
-    from regbench.cli.terminal import err
+    from regbench.cli.evaluation_tables import show_evaluation
+    from regbench.screens import err
 
     model, found, folder = score(options)
     if options.json:
         strongest = {"attack": found["attacks"][-1]} if "attacks" in found else {}
         print(to_json(found | strongest | {"classes": model.classes}), end="")
     else:
-        show_findings(found, model.classes, options.data or "test")
+        show_evaluation(found, model.classes, options.data or "test")
     if folder:
         err.print(f"Stored in {folder / EVALUATION}")
     return 0
@@ -71,9 +71,10 @@ def parse(arguments: list[str]) -> argparse.Namespace:
 
 def score(options: argparse.Namespace) -> tuple["TrainedModel", dict, Path | None]:
     """The model, what was found, and the run's folder if it was stored there."""
-    from regbench.cli.terminal import err
-    from regbench.models.saved import MODEL, load, model_file
+    from regbench.models import MODEL
+    from regbench.models.saved import load, model_file
     from regbench.runs.evaluate import check_fit, evaluate, store
+    from regbench.screens import err
     from regbench.training import hardware
 
     file, device = model_file(options.run), hardware.choose_device(options.device)
@@ -95,8 +96,8 @@ def score(options: argparse.Namespace) -> tuple["TrainedModel", dict, Path | Non
 
 def _splits(options: argparse.Namespace, model: "TrainedModel", folder: Path | None) -> tuple["Split", "Split | None"]:
     """What to score, and what to fit the temperature on."""
-    from regbench.cli.terminal import err
     from regbench.runs.evaluate import other_data, run_data
+    from regbench.screens import err
 
     if not options.data:
         if not folder:
@@ -113,14 +114,14 @@ def _splits(options: argparse.Namespace, model: "TrainedModel", folder: Path | N
         return split, None
 
 
-def _attacks(options: argparse.Namespace, schema: "Schema") -> list["Attack"]:
+def _attacks(options: argparse.Namespace, schema: "Schema") -> list["AttackSettings"]:
     from regbench.evaluation.attacks import AttackNorm, default_eps
-    from regbench.evaluation.robustness import PGD_STEPS, Attack
+    from regbench.evaluation.robustness import PGD_STEPS, AttackSettings
 
     norm: AttackNorm = options.norm or "linf"
     steps = options.steps or (PGD_STEPS if options.attack == "pgd" else 1)
     radii = (options.eps or [default_eps(schema, norm)]) if options.attack else []
-    return [Attack(options.attack, norm, eps, steps, options.restarts) for eps in radii]
+    return [AttackSettings(options.attack, norm, eps, steps, options.restarts) for eps in radii]
 
 
 def _place(argument: str) -> tuple[str, str]:

@@ -9,7 +9,6 @@ from regbench.cli.arguments import Parser
 from regbench.cli.terminal import out
 from regbench.config.catalogue import PACKAGED, Catalogue, Entry, Key
 from regbench.errors import BadInput, suggest
-from regbench.files import user_path
 
 ALIASES = {"regularizer": "reg", "data": "dataset", "key": "run", "train": "run"}
 FILES = {"run": "config.yaml", "search": "search.yaml", "tune": "tune.yaml"}
@@ -25,9 +24,11 @@ USAGE = {
 def main(arguments: list[str]) -> int:
     parser = Parser("list", __doc__)
     parser.add_argument("group", nargs="?", metavar="GROUP", help="one group, such as reg, with what each key means")
-    parser.add_argument("--config-dir", "-cd", type=user_path, metavar="DIR", help="a folder of your own configs")
+    parser.add_config_dir()
     options = parser.parse(arguments)
-    groups = Catalogue(options.config_dir).groups | {name: {"": Entry(PACKAGED / file)} for name, file in FILES.items()}
+    groups = Catalogue(*options.config_dir).groups | {
+        name: {"": Entry(PACKAGED / file)} for name, file in FILES.items()
+    }
     if options.group:
         singular = options.group.lower().removesuffix("s")
         if (name := ALIASES.get(singular, singular)) not in groups:

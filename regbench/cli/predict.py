@@ -5,7 +5,7 @@ For classes: the prediction, then each class's probability. For a regression: th
 import csv
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -13,6 +13,7 @@ from regbench.cli.arguments import Parser
 from regbench.errors import BadInput
 from regbench.files import replacing, user_path
 from regbench.spreadsheets import inert
+from regbench.wording import plain
 
 if TYPE_CHECKING:
     from regbench.data.new_inputs import NewExamples
@@ -30,15 +31,15 @@ def main(arguments: list[str]) -> int:
     if output and output.exists():
         raise BadInput(f"--output {output} exists, and predict overwrites nothing. Name a new file, or remove it.")
 
-    from regbench.cli.terminal import err
     from regbench.data.new_inputs import read_new
     from regbench.models.saved import load
+    from regbench.screens import err
 
     model = load(options.run, options.trust)
     examples = read_new(model.schema, options.path)
     for note in examples.notes:
         err.print(note)
-    rows = predictions(model, examples, options.device)
+    rows = predictions(model, examples, options.device, shown=plain if sys.stdout.isatty() and not output else str)
     if not output:
         write(rows, sys.stdout.buffer)
         return 0
@@ -51,8 +52,10 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def predictions(model: "TrainedModel", examples: "NewExamples", device_name: str) -> Iterator[list[list[object]]]:
-    """The header, and then the rows a batch at a time."""
+def predictions(
+    model: "TrainedModel", examples: "NewExamples", device_name: str, shown: Callable[[str], str]
+) -> Iterator[list[list[object]]]:
+    """The header, and then the rows a batch at a time. `shown` is applied to the user's text."""
     import torch
 
     from regbench.data.dataset import as_raw
@@ -60,19 +63,22 @@ def predictions(model: "TrainedModel", examples: "NewExamples", device_name: str
     from regbench.training.hardware import choose_device
 
     device, outputs = choose_device(device_name), model.schema.outputs
-    model, classes = model.to(device), list(map(inert, model.classes))
+    model, classes = model.to(device), [inert(shown(name)) for name in model.classes]
     if classes:
         figures = ["prediction", *(f"p({name})" for name in model.classes)]
     else:
         figures = ["prediction"] if outputs == 1 else [f"prediction_{number + 1}" for number in range(outputs)]
-    yield [[inert(examples.named_by), *map(inert, figures)]]
+    yield [[inert(shown(name)) for name in (examples.named_by, *figures)]]
     size = examples_per_pass(model, model.schema, device)
     for start in range(0, len(examples.inputs), size):
         with torch.no_grad():
-            values = model(as_raw(examples.inputs[start : start + size].to(device))).cpu()
-        names = [[inert(str(name))] for name in examples.names[start : start + size]]
+            raw = model.network(as_raw(examples.inputs[start : start + size].to(device))).cpu()
+        values = model.task.answers(raw)
+        names = [[inert(shown(str(name)))] for name in examples.names[start : start + size]]
         if classes:
-            names = [[*name, classes[best]] for name, best in zip(names, values.argmax(1).tolist(), strict=True)]
+            names = [
+                [*name, classes[best]] for name, best in zip(names, model.task.predictions(raw).tolist(), strict=True)
+            ]
             values = values.softmax(1)
         yield [[*name, *(f"{x:.7g}" for x in row)] for name, row in zip(names, values.tolist(), strict=True)]
 

@@ -31,7 +31,7 @@ def main(arguments: list[str]) -> int:
         raise BadInput(f"--output {options.output} must end in .png.")
     if not 2 <= options.images <= MOST_IMAGES:
         raise BadInput(f"--images {options.images} will not do: it must be from 2 to {MOST_IMAGES}.")
-    composer = Composer(options.config_dir)
+    composer = Composer(*options.config_dir)
     axes = parse_overrides(options.overrides, composer.catalogue.groups, multirun=True)
     for axis in axes:
         if len(axis.values) > 1 and axis.key.partition(".")[0] != "reg":

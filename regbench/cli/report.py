@@ -3,27 +3,25 @@
 import argparse
 import os
 import sys
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from regbench.cli.arguments import Parser
-from regbench.cli.terminal import err, out
+from regbench.cli.terminal import out
 from regbench.errors import BadInput
 from regbench.files import to_json, user_path
 from regbench.report import notes, records, text
-from regbench.report.ablation import Ablation, ablate
-from regbench.report.labels import plain
-from regbench.report.study import Study, gather, study
-from regbench.report.tables import section_tables
+from regbench.report.document import MOST_TROUBLES_SHOWN, document, record
+from regbench.report.sections import Report
+from regbench.report.study import study
 from regbench.runs.folder import OUTPUTS
+from regbench.screens import err
+from regbench.wording import counted, plain
 
 EXAMPLES = """examples:
   regbench report outputs
   regbench report outputs/SWEEP --html report.html
   regbench report outputs/SWEEP --metric loss --baseline norm=batch --format markdown"""
 
-MOST_TROUBLES_SHOWN = 10
 FOR_PROGRAMS = ("csv", "json")
 
 
@@ -39,12 +37,10 @@ def main(arguments: list[str]) -> int:
     add("--plot", metavar="A,B", help="what to draw against a swept number, such as loss,weights/sparsity")
     options = parser.parse(arguments)
     check_output_options(options)
-    paths = options.paths or [OUTPUTS]
-    if options.ablation:
-        found = gather(paths, options.metric)
-        publish(found, options, ablate(found))
-    else:
-        publish(study(paths, options.metric, options.baseline, every_metric=options.format in FOR_PROGRAMS), options)
+    every_metric = options.format in FOR_PROGRAMS
+    publish(
+        study(options.paths or [OUTPUTS], options.metric, options.baseline, every_metric, options.ablation), options
+    )
     return 0
 
 
@@ -70,44 +66,34 @@ def check_output_options(options: argparse.Namespace) -> None:
         raise BadInput("--plot and --title shape the page. Add --html FILE or --figures DIR.")
 
 
-def publish(found: Study, options: argparse.Namespace, ablation: Ablation | None = None, **page_options: Any) -> None:
+def publish(found: Report, options: argparse.Namespace, **page_options: Any) -> None:
     written = []
     if options.html or options.figures:
         from regbench.report.page import compose_page  # matplotlib takes longer to import than a table to print
 
         plots = [name.strip() for name in options.plot.split(",") if name.strip()]
-        page = compose_page(found, options.title, plots=plots, ablation=ablation, **page_options)
+        page = compose_page(found, options.title, plots=plots, **page_options)
         if options.html:
             page.write(options.html)
             written.append(f"The page is {options.html}")
         if options.figures:
             saved = page.save_figures(options.figures, options.figure_format)
-            written.append(f"Saved {notes.counted(len(saved), 'figure')} in {options.figures}")
-    print_study(found, options.format, ablation)
+            written.append(f"Saved {counted(len(saved), 'figure')} in {options.figures}")
+    print_report(found, options.format)
     for line in written:
         err.print(plain(line))
 
 
-def print_table(paths: Sequence[Path]) -> Study:
-    """What every sweep ends with."""
-    found = study(paths)
-    print_study(found)
-    return found
-
-
-def print_study(found: Study, form: str = "table", ablation: Ablation | None = None) -> None:
+def print_report(found: Report, form: str = "table") -> None:
     if form in FOR_PROGRAMS:
-        record = records.study_record(found) | ({"ablation": ablation.records()} if ablation else {})
-        print(to_json(record) if form == "json" else records.as_csv(record.get("ablation", record["groups"])), end="")
+        content = record(found)
+        print(
+            to_json(content) if form == "json" else records.as_csv(content.get("ablation", content["groups"])), end=""
+        )
+    elif form == "table":
+        out.print(text.terminal(document(found), out.width))
     else:
-        usual = (table for section in found.sections for table in section_tables(found, section))
-        tables = ablation.tables() if ablation else list(usual)
-        legend = ablation.legend() if ablation else notes.legend(found)
-        document = text.Document(tables, legend, notes.tally(found), notes.unfinished(found, MOST_TROUBLES_SHOWN))
-        if form == "table":
-            out.print(text.terminal(document, out.width))
-        else:
-            print(text.markdown(document) if form == "markdown" else text.latex(document))
+        print((text.markdown if form == "markdown" else text.latex)(document(found)))
     sys.stdout.flush()
     for problem in notes.unreadable(found, MOST_TROUBLES_SHOWN):
         err.print(problem, style="yellow")

@@ -3,21 +3,17 @@
 import argparse
 import os
 import re
-import shlex
 import sys
-from dataclasses import replace
 
-from hydra.types import RunMode
-
+from regbench.api import commands
 from regbench.cli.arguments import Parser
+from regbench.cli.endings import show_run, show_study
 from regbench.config.catalogue import CONFIG_PACKAGE
 from regbench.config.compose import Composer
-from regbench.config.experiment import study_keys
-from regbench.config.launchers import with_sweeper_plugin
 from regbench.config.overrides import format_override, parse_overrides
 from regbench.config.request import expand
 from regbench.errors import BadInput
-from regbench.runs.folder import check_free
+from regbench.wording import command
 
 EXAMPLES = """examples:
   regbench train +reg=mixup norm=group
@@ -35,43 +31,22 @@ def main(arguments: list[str]) -> int:
     if HYDRA_ONLY.intersection(arguments):
         return _ask_hydra(arguments)
     options = _parser().parse(arguments)
-    composer = Composer(options.config_dir, options.config_name)
-    if (plugin := with_sweeper_plugin(options.overrides, composer)) and (
-        options.multirun or plugin.hydra.mode == RunMode.MULTIRUN
-    ):
-        return _plugin_sweep(options, composer)
+    composer = Composer(*options.config_dir, config_name=options.config_name)
+    typed = command("regbench", "train", *arguments)
+    if commands.has_sweeper_plugin(options.overrides, options.multirun, composer):
+        if options.dry_run or options.cfg or options.info:
+            raise BadInput("A sweeper plugin chooses its runs as it goes, so they cannot be shown. Leave out -m or it.")
+        return show_study(commands.sweep(options.overrides, composer, typed), trust=True)
     request = expand(options.overrides, options.multirun, composer)
     if options.cfg or options.info:
         return _ask_hydra(_for_hydra(options, composer))
     if options.dry_run:
-        from regbench.cli.terminal import command
-
         print("\n".join(command("regbench", "train", *run.overrides) for run in request.runs))
         return 0
-    if request.folder:
-        check_free(request.folder)
-
-    # Only now is torch imported, so that all of the above answers at once.
-    if request.multirun and request.composition.study is not None:
-        keys = replace(study_keys(request.composition.study), command=shlex.join(["regbench", "train", *arguments]))
-        from regbench.cli.experiment import run_experiment
-
-        return run_experiment(request, keys, composer)
     if request.multirun:
-        from regbench.cli.sweep import run_sweep
-
-        return run_sweep(request)
-    from regbench.cli.single import run_single
-
-    return run_single(request)
-
-
-def _plugin_sweep(options: argparse.Namespace, composer: Composer) -> int:
-    if options.dry_run or options.cfg or options.info:
-        raise BadInput("A sweeper plugin chooses its runs as it goes, so they cannot be shown. Leave out -m or it.")
-    from regbench.cli.sweep import run_plugin_sweep
-
-    return run_plugin_sweep(options.overrides, composer)
+        return show_study(commands.sweep(options.overrides, composer, typed, request), trust=True)
+    folder, result = commands.train(request)
+    return show_run(result, folder)
 
 
 def _parser() -> Parser:
@@ -98,10 +73,16 @@ def _for_hydra(options: argparse.Namespace, composer: Composer) -> list[str]:
     values = [f"++{format_override(axis.key, axis.values[0])}" for axis in axes if axis.key not in choices]
     flags = [
         f"--{name.replace('_', '-')}={value}"
-        for name in ("cfg", "package", "info", "config_dir", "config_name")
+        for name in ("cfg", "package", "info", "config_name")
         if (value := getattr(options, name))
     ]
-    return [*composer.hydra_overrides(choices), *values, *flags, *(["--resolve"] if options.resolve else [])]
+    return [
+        *composer.hydra_overrides(choices),
+        *values,
+        *composer.search_path,
+        *flags,
+        *(["--resolve"] if options.resolve else []),
+    ]
 
 
 def _ask_hydra(arguments: list[str]) -> int:

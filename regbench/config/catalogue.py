@@ -1,8 +1,9 @@
 """The config files are the registry: what can be chosen in each group, its keys, and a line about each."""
 
+import os
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -12,9 +13,10 @@ from regbench.errors import BadInput, suggest
 CONFIG_PACKAGE = "regbench_conf"
 PACKAGED = Path(str(files(CONFIG_PACKAGE)))
 
-KEY_LINE = re.compile(r"^(?!_target_|defaults:)(\w+): +(\S.*?)(?: +# *(.*))?$", re.MULTILINE)
+KEY_LINE = re.compile(r"^(?!_|defaults:)(\w+): +(\S.*?)(?: +# *(.*))?$", re.MULTILINE)
 COMMENT_LINE = re.compile(r"^# *(?!@| )(.+)$", re.MULTILINE)
 SHARED_FILE = re.compile(r"^(?:defaults: *\[| +- +)(_(?!self_)\w+)", re.MULTILINE)
+TARGET_LINE = re.compile(r"^_target_: +(regbench\.[\w.]+)", re.MULTILINE)
 
 
 class Key(NamedTuple):
@@ -46,11 +48,11 @@ class Entry:
 
 
 class Catalogue:
-    def __init__(self, config_dir: Path | None = None) -> None:
-        if config_dir and not config_dir.is_dir():
-            raise BadInput(f"--config-dir {config_dir} is not a folder.")
+    def __init__(self, *config_dirs: Path) -> None:
         self.groups: dict[str, dict[str, Entry]] = {"experiment": {}}
-        for root in [PACKAGED, *([config_dir] if config_dir else [])]:
+        for root in PACKAGED, *config_dirs:
+            if not os.path.isdir(root):  # noqa: PTH112 (Path's own raises on a name that is too long)
+                raise BadInput(f"--config-dir {root} is not a folder.")
             for file in sorted(root.glob("[!._]*/[!._]*.yaml")):
                 entries = self.groups.setdefault(file.parent.name, {})
                 if file.stem in entries and not file.samefile(entries[file.stem].file):
@@ -65,3 +67,12 @@ class Catalogue:
         if name not in entries:
             raise BadInput(f"{group}={name} is unknown. {suggest(name, entries)} See: regbench list {group}")
         return entries[name]
+
+
+@cache
+def packaged_targets() -> dict[str, dict[str, str]]:
+    """The class that each of regbench's own config files names, by group and choice."""
+    return {
+        group: {name: found[1] for name, entry in entries.items() if (found := TARGET_LINE.search(entry.text))}
+        for group, entries in Catalogue().groups.items()
+    }

@@ -1,7 +1,8 @@
 """Hydra composes once for each choice of config files, which is slow; values are then set on plain copies."""
 
-import copy
+import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,16 +10,20 @@ from typing import Any
 
 import yaml
 from hydra import compose, initialize_config_module
+from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from regbench.config.catalogue import CONFIG_PACKAGE, Catalogue
-from regbench.config.overrides import PATH_KEY, format_value
+from regbench.config.hydra_keys import check_heeded
+from regbench.config.keys import PATH_KEY, Config, flatten, override_key, with_values
+from regbench.config.overrides import format_value
+from regbench.config.own_code import foreign_parts
 from regbench.errors import BadInput
 from regbench.files import user_path
 
-Config = dict[str, Any]
+OPTIONAL_KEY = re.compile(r"model\.init_from|reg\.[^.]+\.active")  # every model or regularizer takes it
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,8 @@ class Composition:
 
     config: Config
     hydra: DictConfig
-    study: Any = None  # an experiment's node of that name
+    study: Any  # an experiment's node of that name
+    ranges: dict[str, Any]  # what the regularizers' files say of searching their keys, by key
 
     @cached_property
     def keys(self) -> list[str]:
@@ -39,23 +45,16 @@ class Composition:
 
     def accepts(self, key: str) -> bool:
         """A class of the user's own may take keys that its file does not list. Its signature judges those."""
-        if key in self.keys:
-            return True
-        target = dict(flatten(self.config)).get(f"{key.rpartition('.')[0]}._target_", "regbench.")
-        return not target.startswith("regbench.")
+        target = f"{key.rpartition('.')[0]}._target_"
+        if OPTIONAL_KEY.fullmatch(key):
+            return target in dict(flatten(self.config))
+        return key in self.keys or target in foreign_parts(self.config)
 
     def with_values(self, values: Mapping[str, Any]) -> Config:
-        config = copy.deepcopy(self.config)
-        for key, value in values.items():
-            set_value(config, key, value)
+        config = with_values(self.config, values)
         if any("${" in str(value) for _, value in flatten(config)):
             config = _resolved(config, self.hydra)
-        for key, value in list(flatten(config)):
-            if PATH_KEY.fullmatch(key) and isinstance(value, str) and value not in ("???", "auto"):
-                path = user_path(value)
-                if not key.endswith(".policy") or path.is_file():  # a policy may be a name
-                    set_value(config, key, str(path.absolute()))  # so that the run can be resumed from anywhere
-        return config
+        return with_values(config, dict(_absolute_paths(config)))
 
     def folder(self, config: Config, overrides: list[str], multirun: bool) -> str | None:
         """`hydra.run.dir` or `hydra.sweep.dir`, which may refer to the values of a run."""
@@ -65,7 +64,9 @@ class Composition:
     def place(self, key: str, config: Config, overrides: list[str], number: int = 0) -> str | None:
         """One of Hydra's keys that name a folder, for the run with this number. None where it is `auto`."""
         text = self._places[key].replace("${hydra:", "${hydra.").replace("${hydra.job.num}", str(number))
-        text = text.replace("${hydra.job.override_dirname}", ",".join(sorted(overrides)))
+        excluded = self.hydra.job.config.override_dirname.exclude_keys
+        shown = sorted(override for override in overrides if override_key(override) not in excluded)
+        text = text.replace("${hydra.job.override_dirname}", ",".join(shown))
         if "${" in text:
             return str(_resolved({**config, f"hydra.{key}": text}, self.hydra)[f"hydra.{key}"])
         return None if text == "auto" else text
@@ -77,9 +78,11 @@ class Composition:
 
 
 class Composer:
-    def __init__(self, config_dir: Path | None = None, config_name: str = "config") -> None:
-        self.config_dir, self.config_name = config_dir and config_dir.resolve(), config_name
-        self.catalogue = Catalogue(self.config_dir)
+    def __init__(self, *config_dirs: Path, config_name: str = "config") -> None:
+        self.catalogue = Catalogue(*config_dirs)
+        self.config_dirs, self.config_name = [folder.resolve() for folder in config_dirs], config_name
+        places = [f"file://{folder}" for folder in self.config_dirs]
+        self.search_path = [f"hydra.searchpath={format_value(places)}"] if places else []
         self._compositions: dict[tuple[str, ...], Composition] = {}
 
     def is_for_hydra(self, key: str) -> bool:
@@ -91,7 +94,8 @@ class Composer:
         if overrides not in self._compositions:
             self._compositions[overrides] = self._compose(overrides)
         composition = self._compositions[overrides]
-        for name in set(choices.get("reg", ())) - composition.config["reg"].keys():
+        if missing := set(choices.get("reg", ())) - composition.config["reg"].keys():
+            name = min(missing)
             file = self.catalogue.entry("reg", name).file
             raise BadInput(
                 f"{file} must start with the line `# @package reg.{name}`, name its class as _target_, "
@@ -108,13 +112,13 @@ class Composer:
             yield f"{new}{key}={format_value(list(value) if key == 'reg' else value)}"
 
     def _compose(self, overrides: tuple[str, ...]) -> Composition:
-        search_path = [f"hydra.searchpath={format_value([f'file://{self.config_dir}'])}"] if self.config_dir else []
         try:
-            with initialize_config_module(CONFIG_PACKAGE, job_name="regbench", version_base="1.3"):
-                composed = compose(self.config_name, [*search_path, *overrides], return_hydra_config=True)
+            with own_hydra():
+                composed = compose(self.config_name, [*self.search_path, *overrides], return_hydra_config=True)
         except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
             cause = str(error.__cause__ or error).partition("Config search path")[0]
             raise BadInput(f"Hydra cannot compose {' '.join(overrides)}: {' '.join(cause.split())}") from error
+        check_heeded(composed.hydra)
         config: Any = OmegaConf.to_container(
             OmegaConf.masked_copy(composed, [str(k) for k in composed if k != "hydra"])
         )
@@ -125,27 +129,35 @@ class Composer:
         nodes = sorted(config.get("reg", {}).items())
         config["reg"] = {name: node for name, node in nodes if isinstance(node, dict) and "_target_" in node}
         study = config.pop("study", None)
-        return Composition(config, composed.hydra, study)
+        stated = {name: node.pop("_ranges_") for name, node in config["reg"].items() if "_ranges_" in node}
+        ranges = {f"reg.{name}.{key}": span for name, spans in stated.items() for key, span in dict(spans).items()}
+        return Composition(config, composed.hydra, study, ranges)
 
 
-def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in config.items():
-        if isinstance(value, dict) and (value or not prefix):
-            yield from flatten(value, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", value
+@contextmanager
+def own_hydra() -> Iterator[None]:
+    """Hydra has one global instance. A program that calls regbench from its own Hydra task gets its own back."""
+    theirs = GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()
+    try:
+        with initialize_config_module(CONFIG_PACKAGE, job_name="regbench", version_base="1.3"):
+            yield
+    finally:
+        GlobalHydra.instance().hydra = theirs
 
 
-def set_value(config: Config, key: str, value: Any) -> None:
-    *parents, name = key.split(".")
-    for parent in parents:
-        config = config[parent]
-    config[name] = value
+def _absolute_paths(config: Config) -> Iterator[tuple[str, str]]:
+    """With these, the run can be resumed from any working directory."""
+    for key, value in flatten(config):
+        if PATH_KEY.fullmatch(key) and isinstance(value, str) and value not in ("???", "auto"):
+            path = user_path(value)
+            if not key.endswith(".policy") or path.is_file():  # a policy may be a name
+                yield key, str(path.absolute())
 
 
 def _resolved(config: Config, hydra: DictConfig) -> Config:
     try:
-        whole = OmegaConf.create({**config, "hydra": hydra})
+        whole = OmegaConf.create({**_reaching_hydra(config), "hydra": hydra})
         nodes = {key: whole[key] for key in config}  # much of Hydra's own node has no value until it runs a job
         resolved: Any = {
             key: OmegaConf.to_container(node, resolve=True) if OmegaConf.is_config(node) else node
@@ -154,3 +166,10 @@ def _resolved(config: Config, hydra: DictConfig) -> Config:
     except OmegaConfBaseException as error:
         raise BadInput(f"{error.full_key} cannot be resolved: {str(error).splitlines()[0]}") from error
     return resolved
+
+
+def _reaching_hydra(node: Any) -> Any:
+    """Hydra's own resolver, `${hydra:KEY}`, works only inside a Hydra job. A plain reference finds the same value."""
+    if isinstance(node, dict):
+        return {key: _reaching_hydra(value) for key, value in node.items()}
+    return node.replace("${hydra:", "${hydra.") if isinstance(node, str) else node

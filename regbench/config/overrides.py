@@ -9,19 +9,16 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import yaml
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString, RangeSweep
+from hydra.core.override_parser.overrides_parser import OverridesParser, create_functions
+from hydra.core.override_parser.types import ChoiceSweep, Glob, Override, Quote, QuotedString
 from hydra.errors import HydraException
 
+from regbench.config.keys import TEXT_KEY, Names
 from regbench.errors import BadInput
 
 MOST_RUNS = 10_000
 
-PATH_KEY = re.compile(r".+[._](path|root|teacher|pictures|policy)")
-TEXT_KEY = re.compile(rf"name|.+\.(name|target|group|dir|sheet)|{PATH_KEY.pattern}")
 PLAIN_TEXT = re.compile(r"(?!(null|true|false|inf|nan)$)[A-Za-z_/][\w/.+@-]*|\d+/\d+", re.ASCII | re.IGNORECASE)
-
-Stack = tuple[str, ...]
 
 
 class Axis(NamedTuple):
@@ -51,7 +48,9 @@ def parse_overrides(arguments: Iterable[str], groups: dict[str, Any], multirun: 
 
 def split_override(argument: str) -> tuple[str, str]:
     key, equals, text = argument.partition("=")
-    if not equals or not key.lstrip("+") or key.startswith("~"):
+    if key.startswith("~"):
+        raise BadInput(f"{argument} will not do: no key can be deleted. Leave it out, or set it to null.")
+    if not equals or not key.lstrip("+"):
         raise BadInput(f"{argument} is not an override. Write key=value, such as epochs=5 or +reg=mixup.")
     return key.lstrip("+").strip(), text.strip()
 
@@ -78,7 +77,7 @@ def check_size(runs: int) -> None:
         raise BadInput(f"This sweep has {runs:,} runs, and the most is {MOST_RUNS:,}. Split it, or try regbench tune.")
 
 
-def _stacks(text: str, names: Collection[str]) -> list[Stack]:
+def _stacks(text: str, names: Collection[str]) -> list[Names]:
     if text.startswith("glob("):
         return [(name,) for name in _values("reg", text, names, multirun=True)]
     between_stacks = re.compile(r",(?![^\[]*\])")
@@ -88,9 +87,13 @@ def _stacks(text: str, names: Collection[str]) -> list[Stack]:
 
 def _values(key: str, text: str, choices: Collection[str], multirun: bool) -> list[Any]:
     is_text = TEXT_KEY.fullmatch(key) is not None
+    if is_text and "\\" in text and not text.startswith(("'", '"')):  # a Windows path, in which nothing is an escape
+        return list(text.split(",")) if multirun else [text]
     try:
         override = _parser().parse_override(f"key={text}")
-    except HydraException:  # such as a file name with brackets or an accent
+    except HydraException as error:  # such as a file name with brackets or an accent
+        if isinstance(error.__cause__, BadInput):
+            raise BadInput(f"{key}={text} will not do: {error.__cause__}") from error
         return [text if is_text or not text.startswith("[") else _yaml_list(key, text)]
     if not override.is_sweep_override():
         value = override.value()
@@ -104,14 +107,7 @@ def _swept(key: str, override: Override, choices: Collection[str]) -> list[Any]:
     sweep = override.value()
     if isinstance(sweep, Glob):
         return sweep.filter(list(choices))
-    if isinstance(sweep, RangeSweep) and sweep.step:
-        # In decimals, because Hydra's range(0.1,0.4,0.1) reaches 0.4 by rounding.
-        start, stop, step = (Decimal(str(number)) for number in (sweep.start, sweep.stop, sweep.step))
-        check_size(count := math.ceil((stop - start) / step))
-        number = int if isinstance(sweep.start, int) and isinstance(sweep.step, int) else float
-        values: list[Any] = [number(start + index * step) for index in range(count)]
-    else:
-        values = list(map(Override._convert_value, override.sweep_iterator())) if override.is_choice_sweep() else []
+    values = list(map(Override._convert_value, override.sweep_iterator())) if override.is_choice_sweep() else []
     if not values:
         raise BadInput(f"{key}={str(override.input_line)[4:]} lists no values. Write them as a,b,c or range(0,5).")
     return values
@@ -124,6 +120,25 @@ def _yaml_list(key: str, text: str) -> Any:
         raise BadInput(f"{key}={text} is not a list. Write it as [a,b].") from error
 
 
+def _range(start: int | float, stop: int | float | None = None, step: int | float = 1) -> ChoiceSweep:
+    """Hydra's own reaches the end of range(0.1,0.4,0.1) by rounding, and sorts some ranges into other values."""
+    start, stop = (0, start) if stop is None else (start, stop)
+    if not step or not math.isfinite(start + stop + step):
+        raise BadInput("a range needs finite ends and a step other than 0.")
+    first, last, stride = (Decimal(str(number)) for number in (start, stop, step))
+    check_size(count := math.ceil((last - first) / stride))
+    number = int if isinstance(start, int) and isinstance(step, int) else float
+    return ChoiceSweep(list=[number(first + index * stride) for index in range(count)])
+
+
+def _shuffle(*values: Any) -> None:
+    raise BadInput("a sweep's runs go in the order given, so that it can be resumed. Leave shuffle() out.")
+
+
 @cache
 def _parser() -> OverridesParser:
-    return OverridesParser.create()
+    functions = create_functions()
+    for name, function in {"range": _range, "shuffle": _shuffle}.items():
+        del functions.definitions[name]
+        functions.register(name, function)  # type: ignore[arg-type]
+    return OverridesParser(functions)

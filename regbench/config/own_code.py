@@ -1,43 +1,60 @@
-"""Configs that name a class of the user's own."""
+"""Configs that name code of the user's own. In a saved file, such a name is loaded only on trust."""
 
 import re
 import sys
-from collections.abc import Collection
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from regbench.config.compose import Composer, Composition, flatten
-from regbench.errors import BadInput
+from regbench.config.catalogue import packaged_targets
+from regbench.config.keys import flatten
+
+TORCH_OPTIMIZER = re.compile(r"torch\.optim\.[A-Z]\w*")
 
 
-def compose_with_own_code(choices: dict[str, Any], keys: Collection[str], composer: Composer) -> Composition:
-    """Adds to `choices` what such a class implies, and lets it be imported. `keys` are those that the user sets."""
-    if "model._target_" in keys:
-        choices.setdefault("model", "custom")
-    composition = composer.compose(choices)
-    own = [key for key, value in flatten(composition.config) if _is_own_target(key, value)]
-    if "model._target_" in keys and "model._target_" not in own:
-        raise BadInput(f"model._target_= and model={choices['model']} both choose the model. Give one.")
-    if own:
-        make_importable(composer.config_dir)
-    if "model._target_" in own and "norm" not in choices and not _files_choose_norm(composition, composer):
-        choices["norm"] = "own"
-        return composer.compose(choices)
-    return composition
+def foreign_parts(config: Mapping[str, Any]) -> dict[str, str]:
+    """Each key that names a class or a function from outside regbench, with that name."""
+    parts = {
+        key: str(value)
+        for key, value in flatten(config)
+        if key.endswith("_target_") and str(value) not in packaged_targets().get(key.partition(".")[0], {}).values()
+    }
+    if config.get("loss"):
+        parts["loss"] = str(config["loss"])
+    if is_own_metric(config.get("metric")):
+        parts["metric"] = config["metric"]
+    return parts
 
 
-def make_importable(config_dir: Path | None) -> None:
-    """Modules in the working directory, and in or beside the config folder. They come last, so they shadow nothing."""
-    for folder in Path.cwd(), *([config_dir, config_dir.parent] if config_dir else []):
+def own_code(config: Mapping[str, Any]) -> dict[str, str]:
+    """The foreign parts, but for torch's optimizers, which are as safe to load as regbench's own."""
+    return {
+        key: target
+        for key, target in foreign_parts(config).items()
+        if not (key == "optimizer._target_" and TORCH_OPTIMIZER.fullmatch(target))
+    }
+
+
+def is_own_metric(metric: object) -> bool:
+    return isinstance(metric, str) and ("." in metric or ":" in metric)
+
+
+def needing_trust(configs: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The settings, as `key=value`, under which preparing these configs would run someone's code."""
+    found = set()
+    for config in configs:
+        trusting = {key: value for key, value in flatten(config) if key.endswith(".trust") and value is not False}
+        found |= {f"{key}={value}" for key, value in (own_code(config) | trusting).items()}
+    return sorted(found)
+
+
+def make_importable(config_dirs: Iterable[Path] = ()) -> None:
+    """Modules in the working directory, and in or beside a config folder. They come last, so they shadow nothing."""
+    for folder in Path.cwd(), *(place for config_dir in config_dirs for place in (config_dir, config_dir.parent)):
         if str(folder) not in sys.path:
             sys.path.append(str(folder))
 
 
-def _is_own_target(key: str, value: Any) -> bool:
-    return key.endswith("._target_") and not str(value).startswith("regbench.")
-
-
-def _files_choose_norm(composition: Composition, composer: Composer) -> bool:
-    chosen, groups = composition.hydra.runtime.choices, composer.catalogue.groups
-    entries = (groups[group].get(chosen.get(group)) for group in ("model", "experiment"))
-    return composer.config_name != "config" or any(entry and re.search("/norm[:@]", entry.text) for entry in entries)
+def find_code_of(overrides: Iterable[str]) -> None:
+    """Lets a trusted run's classes be imported from where its command found them."""
+    make_importable(Path(word.partition("=")[2]) for word in overrides if word.startswith("--config-dir="))

@@ -1,17 +1,19 @@
 """Expands a command's overrides into its runs, each with a whole config whose keys have been checked."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
 from hydra.types import RunMode
 
-from regbench.config.compose import Composer, Composition, Config
-from regbench.config.overrides import PATH_KEY, Axis, check_size, format_override, format_value, parse_overrides
-from regbench.config.own_code import compose_with_own_code
+from regbench.config.compose import Composer, Composition
+from regbench.config.keys import PATH_KEY, Config, override_key, regularizer_of, stack_name, with_values
+from regbench.config.overrides import Axis, check_size, format_override, format_value, parse_overrides
+from regbench.config.own_code import make_importable, own_code
 from regbench.errors import BadInput, suggest
 
 
@@ -23,6 +25,25 @@ class RunSpec:
     overrides: list[str]  # the arguments of `regbench train` that repeat this run alone
     label: str  # what sets it apart: from the defaults, or in a sweep from the other runs
     hydra_yaml: str
+    keeps_model: bool = True  # false for a run that serves only for its figures, and writes no events either
+
+    @property
+    def stack(self) -> frozenset[str]:
+        return frozenset(self.config["reg"])
+
+    def with_values(self, values: Mapping[str, Any]) -> "RunSpec":
+        """The same run with these keys set, in its config and in the overrides that repeat it."""
+        kept = [word for word in self.overrides if override_key(word) not in values]
+        overrides = [*kept, *(format_override(key, value) for key, value in values.items())]
+        return replace(self, config=with_values(self.config, values), overrides=overrides)
+
+    def with_stack(self, names: Collection[str]) -> "RunSpec":
+        """The same run with only these of its regularizers."""
+        stack = {name: self.config["reg"][name] for name in sorted(names)}
+        keys = {word: override_key(word) for word in self.overrides}
+        kept = [word for word, key in keys.items() if key != "reg" and regularizer_of(key) in (None, *stack)]
+        overrides = [*kept, format_override("reg", list(stack))]
+        return replace(self, config=self.config | {"reg": stack}, overrides=overrides, label=stack_name(stack))
 
 
 @dataclass(frozen=True)
@@ -34,9 +55,14 @@ class Request:
     composition: Composition  # of the first run
 
 
-def expand(arguments: Sequence[str], multirun: bool = False, composer: Composer | None = None) -> Request:
+def expand(
+    arguments: Sequence[str], multirun: bool = False, composer: Composer | None = None, with_own_sweep: bool = True
+) -> Request:
+    """Without `with_own_sweep`, the arguments are all: an experiment's file adds no stack and no sweep to them."""
     composer = composer or Composer()
-    axes, multirun, alone = _with_experiment(arguments, multirun, composer)
+    axes, multirun, alone = read_axes(arguments, multirun, composer)
+    if not with_own_sweep:
+        axes = parse_overrides(arguments, composer.catalogue.groups, multirun)
     choice_axes = [axis for axis in axes if composer.is_for_hydra(axis.key)]
     value_axes = [axis for axis in axes if not composer.is_for_hydra(axis.key)]
     check_size(math.prod(len(axis.values) for axis in choice_axes))
@@ -44,7 +70,7 @@ def expand(arguments: Sequence[str], multirun: bool = False, composer: Composer 
     # A value applies to the runs that have its key, and does not multiply the others.
     families = []
     for choices in _combinations(choice_axes):
-        composition = compose_with_own_code(choices, {axis.key for axis in value_axes}, composer)
+        composition = _compose(choices, {axis.key for axis in value_axes}, composer)
         applied = [axis for axis in value_axes if composition.accepts(axis.key)]
         families.append((choices, composition, applied))
     for axis in value_axes:
@@ -54,7 +80,7 @@ def expand(arguments: Sequence[str], multirun: bool = False, composer: Composer 
 
     swept = [axis.key for axis in axes if len(axis.values) > 1]
     fixed = {axis.key: axis.values[0] for axis in axes if len(axis.values) == 1}
-    flags = [f"--config-dir={composer.config_dir}"] if composer.config_dir else []
+    flags = [f"--config-dir={folder}" for folder in composer.config_dirs]
     runs: list[RunSpec] = []
     for choices, composition, applied in families:
         for values in _combinations(applied):
@@ -78,16 +104,14 @@ def describe(settings: Mapping[str, Any], among: Iterable[str]) -> str:
         if key != "reg" and not key.startswith("hydra") and key not in ("dataset.root", "workers"):
             ending = key.rpartition(".")[2]
             shown = format_value(value).strip("'")
-            if PATH_KEY.fullmatch(key):
+            if PATH_KEY.fullmatch(key) or shown.endswith(".pkl"):
                 shown = shown.rstrip("/").rpartition("/")[2]
             parts.append(f"{ending if endings[ending] == 1 else key.removeprefix('reg.')}={shown}")
     return ",".join(parts) or "baseline"
 
 
-def _with_experiment(
-    arguments: Sequence[str], multirun: bool, composer: Composer
-) -> tuple[list[Axis], bool, list[str]]:
-    """Adds an experiment file's stack and sweep. Also returns the overrides that let one of its runs stand alone."""
+def read_axes(arguments: Sequence[str], multirun: bool, composer: Composer) -> tuple[list[Axis], bool, list[str]]:
+    """The axes, with an experiment file's stack and sweep; whether it is a sweep; and what lets one run stand alone."""
     groups = composer.catalogue.groups
     files = {
         a.key: a.values[0] for a in parse_overrides(arguments, groups, True) if a.key in ("experiment", "hydra.mode")
@@ -101,6 +125,30 @@ def _with_experiment(
     own = [f"{key}={text}" for key, text in (hydra.sweeper.get("params") or {}).items()] if multirun else []
     stack = [format_override("reg", composition.config["reg"])] if composition.config["reg"] else []
     return parse_overrides([*stack, *own, *arguments], groups, multirun), multirun, ["hydra.mode=RUN"] if sweeps else []
+
+
+def _compose(choices: dict[str, Any], keys: Collection[str], composer: Composer) -> Composition:
+    """Adds to `choices` what a class of the user's own implies, and lets it be imported. `keys` are those typed."""
+    own_parts = [group for group in ("model", "optimizer") if f"{group}._target_" in keys]
+    for group in own_parts:
+        choices.setdefault(group, "custom")
+    composition = composer.compose(choices)
+    own = own_code(composition.config)
+    for group in own_parts:
+        if f"{group}._target_" not in own and composition.config[group]["_target_"].startswith("regbench."):
+            raise BadInput(f"{group}._target_= and {group}={choices[group]} both choose the {group}. Give one.")
+    if own or {"loss", "metric"} & set(keys):
+        make_importable(composer.config_dirs)
+    if "model._target_" in own and "norm" not in choices and not _files_choose_norm(composition, composer):
+        choices["norm"] = "own"
+        return composer.compose(choices)
+    return composition
+
+
+def _files_choose_norm(composition: Composition, composer: Composer) -> bool:
+    chosen, groups = composition.hydra.runtime.choices, composer.catalogue.groups
+    entries = (groups[group].get(chosen.get(group)) for group in ("model", "experiment"))
+    return composer.config_name != "config" or any(entry and re.search("/norm[:@]", entry.text) for entry in entries)
 
 
 def _combinations(axes: list[Axis]) -> list[dict[str, Any]]:

@@ -46,6 +46,7 @@ class Dataset:
     test: Split
     hash: str  # of every split's inputs and targets
     source_hash: str  # of the examples and the test split alone: all the folds of one k-fold share it
+    seen_before: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # by the starting weights
     names_hash: str = ""  # of the classes' and the inputs' names, which `hash` leaves out
     held_out: np.ndarray  # fingerprints that are found in dev or test and nowhere else in the source
     metric: Literal["accuracy", "balanced_accuracy", "rmse"]  # what `metric=auto` means here

@@ -160,5 +160,11 @@ class Named(Published):
             ) from error
 
 
+def is_downloaded(name: object, root: object) -> bool:
+    """Whether loading this named set from this folder would only read."""
+    layout = LAYOUTS.get(str(name))
+    return bool(layout and all(os.path.isfile(Path(str(root), layout.folder, file)) for file in layout.files))  # noqa: PTH113
+
+
 def _read(layout: Layout, files: tuple[Path, ...]) -> Examples:
     return layout.read(list(files))

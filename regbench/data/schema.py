@@ -14,6 +14,7 @@ class Schema:
     standardize: bool = True
     target_mean: tuple[float, ...] = ()  # for each output of a regression; 0 and 1 without `standardize`
     target_std: tuple[float, ...] = ()
+    class_weights: tuple[float, ...] = ()  # by which training weighed each class, if it did
     pixels: bool = False  # raw inputs are images in [0, 1]
     categorical: tuple[int, ...] = ()  # the columns that noise and attacks leave alone
     preparation: dict[str, Any] = field(default_factory=dict)  # how the source made raw inputs of the user's files

@@ -12,8 +12,8 @@ HOTTEST = 1000.0  # the temperature is sought between this and its inverse
 BISECTIONS = 32
 
 
-def class_figures(logits: Tensor, targets: Tensor, classes: tuple[str, ...]) -> dict[str, Any]:
-    count, predictions = len(classes), logits.argmax(1)
+def class_figures(logits: Tensor, targets: Tensor, classes: tuple[str, ...], predictions: Tensor) -> dict[str, Any]:
+    count = len(classes)
     figures: dict[str, Any] = {}
     if count > 5:
         figures["top5_accuracy"] = (logits.topk(5).indices == targets[:, None]).any(1).double().mean().item()

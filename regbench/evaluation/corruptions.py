@@ -14,7 +14,6 @@ from PIL import Image
 from torch import Tensor, nn
 
 from regbench.data.dataset import Split, as_bytes, as_raw
-from regbench.evaluation.metrics import summarize
 from regbench.evaluation.scoring import Scorer
 from regbench.progress import working
 from regbench.randomness import Stream
@@ -81,7 +80,7 @@ CORRUPTIONS: dict[Callable[[Tensor, float, Stream], Tensor], tuple[float, ...]] 
 
 
 def under_corruptions(model: nn.Module, scorer: Scorer, split: Split) -> dict[str, Any]:
-    metric = "accuracy" if scorer.schema.classes else "rmse"
+    metric = scorer.task.metrics[0]
 
     def alter(corrupt: Callable[..., Tensor], amount: float, rng: Stream, images: Tensor, targets: Tensor) -> Tensor:
         return corrupt(images, amount, rng)
@@ -91,7 +90,7 @@ def under_corruptions(model: nn.Module, scorer: Scorer, split: Split) -> dict[st
         for corrupt, amounts in CORRUPTIONS.items():
             for amount in amounts:
                 altered = partial(alter, corrupt, amount, Stream(0, "eval/corruptions", scorer.device))
-                figures = summarize(scorer.examples(model, split, altered))
+                figures = scorer.figures(model, split, altered)
                 by_kind.setdefault(corrupt.__name__, []).append(figures[metric])
                 advance(1)
     return {metric: fmean(map(fmean, by_kind.values())), "by_kind": by_kind}

@@ -10,17 +10,16 @@ from torch import Tensor, nn
 from regbench.data.dataset import Split, as_raw
 from regbench.errors import BadInput
 from regbench.evaluation.attacks import NO_GRADIENT, TRAVEL, AttackNorm, Ball, can_be_attacked, held_still
-from regbench.evaluation.losses import dense_targets
-from regbench.evaluation.metrics import balanced_accuracy
 from regbench.evaluation.scoring import Scorer, examples_per_pass
 from regbench.progress import Display, working
 from regbench.randomness import Stream
+from regbench.tasks.figures import balanced_accuracy
 
 PGD_STEPS = 20
 
 
 @dataclass(frozen=True)
-class Attack:
+class AttackSettings:
     method: Literal["fgsm", "pgd"]
     norm: AttackNorm
     eps: float
@@ -29,7 +28,7 @@ class Attack:
 
 
 def under_attack(
-    model: nn.Module, scorer: Scorer, split: Split, attack: Attack, display: Display = working
+    model: nn.Module, scorer: Scorer, split: Split, attack: AttackSettings, display: Display = working
 ) -> dict[str, float]:
     schema, device = scorer.schema, scorer.device
     if not can_be_attacked(model, schema):
@@ -45,7 +44,7 @@ def under_attack(
         with display(f"{attack.method.upper()} at eps={attack.eps:.4g}", len(left)) as advance, held_still(model):
             for part in left.split(size) if len(left) else ():
                 inputs = as_raw(split.stored(part).to(device))
-                targets = dense_targets(split.targets[part].to(device), schema)
+                targets = scorer.task.dense(split.targets[part].to(device))
                 worst[part] = worst[part].maximum(_harm_done(model, inputs, targets, units, ball, attack, rng))
                 advance(len(part))
     if not schema.classes:
@@ -55,7 +54,13 @@ def under_attack(
 
 
 def _harm_done(
-    model: nn.Module, inputs: Tensor, targets: Tensor, units: Tensor | None, ball: Ball, attack: Attack, rng: Stream
+    model: nn.Module,
+    inputs: Tensor,
+    targets: Tensor,
+    units: Tensor | None,
+    ball: Ball,
+    attack: AttackSettings,
+    rng: Stream,
 ) -> Tensor:
     """For each example, 1 if it was ever misclassified, or its greatest squared error in the target's `units`."""
 

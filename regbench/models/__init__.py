@@ -1,1 +1,3 @@
 """Networks, their norms, and the model.pt format."""
+
+MODEL = "model.pt"

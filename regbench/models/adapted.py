@@ -1,14 +1,13 @@
 """Fits a model that we did not write to the data, and opens it to `norm=` and the regularizers."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from regbench.data.schema import Schema
-from regbench.errors import BadInput
+from regbench.errors import BadInput, refusing
 from regbench.models import dropping, structure, swaps
 from regbench.models.network import HiddenLayer, HiddenUnits, ResidualBranch
 from regbench.models.norms import Norm, OwnNorm
@@ -54,7 +53,8 @@ class Adapted(nn.Module):
         left_in_eval = [module for module in self.model.modules() if self.model.training and not module.training]
         traced = self._trace(schema)
         self.frozen_norms += _frozen_by_author(traced, left_in_eval)
-        if new_head or traced.outputs.shape[1] != schema.outputs:
+        self.given_outputs = traced.outputs.shape[1]
+        if new_head or self.given_outputs != schema.outputs:
             self._replace_head(traced, schema.outputs, expected=new_head)
         if not isinstance(norm, OwnNorm):
             self._replace_norms(traced, norm, freeze)
@@ -75,7 +75,7 @@ class Adapted(nn.Module):
         self._open_sites(schema, traced, head)
         return self.train()
 
-    def rehearse(self, schema: Schema) -> None:
+    def check_backward(self, schema: Schema) -> None:
         """Takes the gradient once, so that a model which cannot train is refused now."""
         for path, parameter in self.model.named_parameters():
             if nn.parameter.is_lazy(parameter):
@@ -205,18 +205,6 @@ class Adapted(nn.Module):
                 self.openings.open_before(head, HiddenUnits())
             elif hidden:
                 self.openings.open(hidden[-1][0], HiddenUnits())
-
-
-@contextmanager
-def refusing(what: str, advice: str = "") -> Iterator[None]:
-    """Turns whatever other people's code raises into one `BadInput`."""
-    try:
-        yield
-    except BadInput:
-        raise
-    except Exception as error:
-        cause = next(iter(str(error).strip().splitlines()), "").rstrip(".")
-        raise BadInput(f"{what}: {type(error).__name__}: {cause}. {advice}".strip()) from error
 
 
 def _frozen_by_author(traced: Trace, left_in_eval: list[nn.Module]) -> list[nn.Module]:

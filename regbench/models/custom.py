@@ -4,17 +4,19 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from torch import nn
 
 from regbench.data.schema import Schema
-from regbench.errors import BadInput, suggest
-from regbench.models.adapted import Adapted, refusing
+from regbench.errors import BadInput, refusing, suggest
+from regbench.models.adapted import Adapted
 from regbench.models.memory import within_memory
 from regbench.models.network import Architecture
 from regbench.models.norms import Norm
-from regbench.settings import as_config, convert, instantiate, locate
+from regbench.objects import CopyOf, is_object_file
+from regbench.settings import convert, instantiate, locate
 
 
 @dataclass(frozen=True)
@@ -25,17 +27,28 @@ class Custom(Architecture):
     keys: dict[str, Any]
     freeze: bool
 
+    @property
+    def name(self) -> str:
+        return Path(self.target).stem.rpartition("-")[0] if is_object_file(self.target) else self.target
+
     @within_memory()
     def build(self, schema: Schema, norm: Norm) -> nn.Module:
-        name, make = f"model._target_={self.target}", _locate(self.target)
+        name, make = f"model._target_={self.target}", locate("model._target_", self.target)
         keys = self._with_facts(make, schema)
         with refusing(f"{name} cannot be built"):
             model = make(**keys)
         if not isinstance(model, nn.Module):
             raise BadInput(f"{name} makes a {type(model).__name__}. It must make a torch.nn.Module.")
-        adapted = Adapted(model, self.target).fit(schema, norm, self.freeze, new_head=False)
-        adapted.rehearse(schema)
+        adapted = Adapted(model, self.name).fit(schema, norm, self.freeze, new_head=False)
+        if isinstance(make, CopyOf) and adapted.given_outputs != schema.outputs:  # its head may be a trained one
+            raise BadInput(
+                f"{self.name} has {adapted.given_outputs} output(s), and this data set needs {schema.outputs}."
+            )
+        adapted.check_backward(schema)
         return adapted
+
+    def as_config(self) -> dict[str, Any]:
+        return {"_target_": self.target, **self.keys, "freeze": self.freeze}
 
     def _with_facts(self, make: Callable[..., Any], schema: Schema) -> dict[str, Any]:
         """Parameters with these names get the data's sizes, unless the config sets them."""
@@ -62,21 +75,9 @@ def choose_architecture(node: Mapping[str, Any]) -> Architecture:
     target = node.get("_target_", "???")
     if target == "???":
         raise BadInput("model._target_ is required: set it to your class, as module.Class.")
-    found = _locate(target)
+    found = locate("model._target_", target)
     if isinstance(found, type) and issubclass(found, Architecture):
         unused = {"freeze": False} if "freeze" not in inspect.signature(found).parameters else {}  # custom.yaml's
         return instantiate("model", dict(item for item in node.items() if item not in unused.items()), Architecture)
     keys = {name: value for name, value in node.items() if name not in ("choice", "_target_", "freeze")}
     return Custom(target, keys, convert("model.freeze", node.get("freeze", False), bool))
-
-
-def config_node(part: Any) -> dict[str, Any]:
-    """The node that would give this architecture, or any other part of a config."""
-    return (
-        {"_target_": part.target, **part.keys, "freeze": part.freeze} if isinstance(part, Custom) else as_config(part)
-    )
-
-
-def _locate(target: str) -> Any:
-    with refusing(f"model._target_={target} cannot be imported"):
-        return locate("model._target_", target)

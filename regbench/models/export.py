@@ -12,8 +12,7 @@ from torch import Tensor
 from torch.export import ExportedProgram
 
 from regbench.data.schema import Schema
-from regbench.errors import BadInput
-from regbench.models.adapted import refusing
+from regbench.errors import BadInput, refusing
 from regbench.models.trained import TrainedModel
 
 FORMAT = 1
@@ -103,6 +102,9 @@ def description(schema: Schema) -> dict[str, Any]:
     else:
         outputs["meaning"] = "Predictions in the target's units."
     described: dict[str, Any] = {"format": FORMAT, "task": schema.task, "inputs": inputs, "outputs": outputs}
+    if schema.class_weights:
+        outputs["meaning"] += " The run predicts the class whose probability times `class_weights` is highest."
+        described["class_weights"] = list(schema.class_weights)
     described |= {"classes": list(schema.classes), "preparation": schema.preparation}
     if "columns" in schema.preparation:
         from regbench.data.tables.encoding import RULES

@@ -11,8 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from regbench.data.schema import Schema
-from regbench.errors import BadInput, suggest
-from regbench.models.adapted import Adapted, refusing
+from regbench.errors import BadInput, refusing, suggest
+from regbench.models.adapted import Adapted
 from regbench.models.memory import within_memory
 from regbench.models.network import Architecture
 from regbench.models.norms import Norm, OwnNorm

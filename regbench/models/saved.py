@@ -3,17 +3,20 @@
 import dataclasses
 import re
 import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from regbench.data.schema import Schema
-from regbench.errors import BadInput, check_format
-from regbench.files import replacing, user_path
-from regbench.models.adapted import refusing
-from regbench.models.custom import choose_architecture, config_node
+from regbench.errors import BadInput, check_format, refusing
+from regbench.files import is_sound_archive, replacing, user_path
+from regbench.models import MODEL
+from regbench.models.custom import choose_architecture
 from regbench.models.libraries import Timm, Torchvision
 from regbench.models.network import Architecture, Network
 from regbench.models.norms import BatchNorm, GroupNorm, InstanceNorm, LayerNorm, NoNorm, Norm, OwnNorm
@@ -21,10 +24,10 @@ from regbench.models.residual import PreActResNet18, ResNet18, WideResNet
 from regbench.models.simple import CNN, MLP, Linear
 from regbench.models.trained import TrainedModel
 from regbench.models.vit import ViT
-from regbench.settings import build, instantiate
+from regbench.objects import is_object_file, load_object
+from regbench.settings import as_config, build, instantiate
 
-FORMAT = 1
-MODEL = "model.pt"
+FORMAT = 2
 CUSTOM = "custom"  # the kind of a part that is the user's own code
 TRUST_ADVICE = "If you trust its author, add --trust (reg.distill.trust=true for a teacher, trust=True in Python)."
 
@@ -50,18 +53,37 @@ NORMS: dict[str, type[Norm]] = {
 }
 
 
-def save(path: Path, model: TrainedModel, architecture: Architecture, norm: Norm, source: str) -> None:
+class Saved(NamedTuple):
+    schema: Schema
+    weights: dict[str, torch.Tensor]
+    trained_on: np.ndarray  # the fingerprints of every example that the weights have learned from
+    parts: Mapping[str, Any] = {}  # how to build the `model` and its `norm`
+
+
+def save(path: Path, model: Saved, architecture: Architecture, norm: Norm, source: str) -> None:
     content = {
         "format": FORMAT,
         "schema": dataclasses.asdict(model.schema),
-        "model": describe(architecture, ARCHITECTURES),
-        "norm": describe(norm, NORMS),
-        "weights": {name: value.cpu() for name, value in model.network.state_dict().items()},
+        "model": _describe(architecture, ARCHITECTURES),
+        "norm": _describe(norm, NORMS),
+        "weights": {name: value.cpu() for name, value in model.weights.items()},
         "source": source,
         "trained_on": torch.tensor(model.trained_on),
     }
     with replacing(path) as file:
         torch.save(content, file)
+
+
+def read_model(path: str | PathLike[str]) -> Saved:
+    """What the file holds. Nothing is built, so no code is run."""
+    file = model_file(path)
+    with _unless_damaged(file):
+        if not is_sound_archive(file):
+            raise ValueError("a checksum is wrong")
+        content = torch.load(file, map_location="cpu", weights_only=True)
+        check_format(file, content["format"], FORMAT)
+        parts = {group: content[group] for group in ("model", "norm")}
+        return Saved(Schema(**content["schema"]), content["weights"], content["trained_on"].numpy(), parts)
 
 
 def load(path: str | PathLike[str], trust: bool = False) -> TrainedModel:
@@ -70,24 +92,25 @@ def load(path: str | PathLike[str], trust: bool = False) -> TrainedModel:
     A model that is not regbench's, torchvision's or timm's needs `trust`, since the class that the file names is run.
     """
     file = model_file(path)
-    try:
-        content = torch.load(file, map_location="cpu", weights_only=True)
-        check_format(file, content["format"], FORMAT)
-        schema = Schema(**content["schema"])
-        architecture, norm = (_part(group, content[group], file, trust) for group in ("model", "norm"))
+    schema, weights, trained_on, parts = read_model(file)
+    with _unless_damaged(file):
+        architecture, norm = (_part(group, parts[group], file, trust) for group in ("model", "norm"))
         with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to use up
             network = Network(architecture.rebuild(schema, norm), schema)
-        if content["model"]["kind"] == CUSTOM:
-            with refusing(f"The weights in {file} do not fit their class as it is now"):
-                network.load_state_dict(content["weights"])
-        else:
-            network.load_state_dict(content["weights"])
-        trained_on = content["trained_on"].numpy()
+        is_custom = parts["model"]["kind"] == CUSTOM
+        with refusing(f"The weights in {file} do not fit their class as it is now") if is_custom else nullcontext():
+            network.load_state_dict(weights)
+    return TrainedModel(network.place(torch.device("cpu"), torch.float32), schema, trained_on).eval()
+
+
+@contextmanager
+def _unless_damaged(file: Path) -> Iterator[None]:
+    try:
+        yield
     except BadInput:
         raise
     except Exception as error:  # damage shows as almost any error
         raise BadInput(f"{file} is damaged, or is not a model that regbench saved.") from error
-    return TrainedModel(network.place(torch.device("cpu"), torch.float32), schema, trained_on).eval()
 
 
 def model_file(path: str | PathLike[str]) -> Path:
@@ -98,11 +121,14 @@ def model_file(path: str | PathLike[str]) -> Path:
     return file
 
 
-def describe(settings: Any, kinds: dict[str, Any]) -> dict[str, Any]:
+def _describe(settings: Any, kinds: dict[str, Any]) -> dict[str, Any]:
     for kind, known in kinds.items():
         if known is type(settings):
             return {"kind": kind, "keys": dataclasses.asdict(settings)}
-    node = config_node(settings)
+    node = as_config(settings)
+    if is_object_file(node["_target_"]):  # the model must outlive the cache that holds that file
+        pickled = torch.frombuffer(bytearray(Path(node["_target_"]).read_bytes()), dtype=torch.uint8)
+        return {"kind": CUSTOM, "keys": node, "pickled": pickled}
     package = sys.modules[re.split("[.:]", node["_target_"])[0]]
     place = next(iter(getattr(package, "__path__", ())), None) or getattr(package, "__file__", None) or "here"
     return {"kind": CUSTOM, "keys": node, "folder": str(Path(place).absolute().parent)}
@@ -114,5 +140,8 @@ def _part(group: str, saved: dict[str, Any], file: Path, trust: bool) -> Any:
         return build(group, kinds[saved["kind"]], saved["keys"])
     if not trust:
         raise BadInput(f"Loading {file} would import and run {saved['keys']['_target_']!r}. {TRUST_ADVICE}")
-    sys.path += [folder for folder in (str(Path.cwd()), saved["folder"]) if folder not in sys.path]
+    if "pickled" in saved:
+        load_object(saved["keys"]["_target_"], saved["pickled"].numpy().tobytes())
+    else:
+        sys.path += [folder for folder in (str(Path.cwd()), saved["folder"]) if folder not in sys.path]
     return choose_architecture(saved["keys"]) if group == "model" else instantiate(group, saved["keys"], Norm)

@@ -10,6 +10,7 @@ from regbench.data.dataset import as_raw
 from regbench.data.schema import Schema
 from regbench.errors import BadInput
 from regbench.models.network import Network
+from regbench.tasks.task import task_for
 
 VALUES_AT_ONCE = 400_000
 
@@ -17,19 +18,14 @@ VALUES_AT_ONCE = 400_000
 class TrainedModel(nn.Module):
     """From raw inputs (images as NCHW floats in [0, 1], or rows) to logits, or values in the target's units."""
 
-    target_mean: Tensor
-    target_std: Tensor
-
     def __init__(self, network: Network, schema: Schema, trained_on: np.ndarray) -> None:
         super().__init__()
         self.network, self.schema, self.trained_on = network, schema, trained_on
         self.classes = list(schema.classes)
-        self.register_buffer("target_mean", torch.tensor(schema.target_mean), persistent=False)
-        self.register_buffer("target_std", torch.tensor(schema.target_std), persistent=False)
+        self.task = task_for(schema)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        outputs = self.network(inputs)
-        return outputs if self.classes else outputs * self.target_std + self.target_mean
+        return self.task.answers(self.network(inputs))
 
     def predict(self, examples: Any) -> np.ndarray:
         """Each example's class name, or its value in the target's units.
@@ -37,14 +33,14 @@ class TrainedModel(nn.Module):
         `examples` is a DataFrame, one PIL image or a list of them, which get the run's own preparation; or it is an
         array of raw inputs.
         """
-        outputs = self._outputs(examples)
-        return np.array(self.classes)[outputs.argmax(1).numpy()] if self.classes else outputs.squeeze(1).numpy()
+        predictions = self.task.predictions(self._outputs(examples))
+        return np.array(self.classes)[predictions.numpy()] if self.classes else predictions.squeeze(1).numpy()
 
     def predict_proba(self, examples: Any) -> np.ndarray:
         """Each example's probabilities, in the order of `classes`."""
         if not self.classes:
             raise BadInput("This model is a regression, which has no probabilities. Use predict.")
-        return self._outputs(examples).softmax(1).numpy()
+        return self.task.answers(self._outputs(examples)).softmax(1).numpy()
 
     def _outputs(self, examples: Any) -> Tensor:
         stored = self._stored(examples)
@@ -53,7 +49,8 @@ class TrainedModel(nn.Module):
         try:
             with torch.no_grad():
                 self.eval()
-                return torch.cat([self(as_raw(part.to(self.target_std.device))).cpu() for part in stored.split(size)])
+                device = self.network.mean.device
+                return torch.cat([self.network(as_raw(part.to(device))).cpu() for part in stored.split(size)])
         finally:
             self.train(was_training)
 

@@ -16,11 +16,12 @@ class LossScale:
         self.good_steps = torch.zeros((), dtype=torch.int32, device=device)
         self.overflowed = torch.zeros((), device=device) if precision == torch.float16 else None
 
-    def backward(self, loss: Tensor, parameters: list[Tensor]) -> None:
+    def backward(self, loss: Tensor) -> None:
+        (loss if self.overflowed is None else loss * self.scale).backward()
+
+    def unscale(self, parameters: list[Tensor]) -> None:
         if self.overflowed is None:
-            loss.backward()
             return
-        (loss * self.scale).backward()
         gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
         torch._amp_foreach_non_finite_check_and_unscale_(gradients, self.overflowed, self.scale.reciprocal())
         for gradient in gradients:  # the step will be skipped, and nothing should meet a NaN before then

@@ -4,9 +4,9 @@ These call the kernels themselves. The first use of a `torch.optim` class import
 a small run, and its bookkeeping would be a tenth of a small model's step.
 """
 
-from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,39 +14,47 @@ from torch import Tensor, nn
 from regbench.models.roles import parameters_by_role
 from regbench.settings import Auto, Positive, ShareBelowOne
 
+ROLES = ("weights", "biases", "norms")
+
 
 @dataclass
-class Group:
+class ParameterGroup:
     parameters: list[Tensor]
     decay: float = 0.0  # with the meaning that torch.optim gives `weight_decay`
 
 
 @dataclass
-class Optimizer(ABC):
+class Optimizer:
     """The keys under `optimizer`, and after `attach` the state of one run."""
 
-    kind: ClassVar[str]
+    kind = "adam"  # sgd, adam or adamw: the one whose learning rate and weight decay it is most like
     lr: Positive | Auto
 
-    def attach(self, model: nn.Module) -> None:
-        self.rate = 0.0  # of the current step
-        self.groups = {name: Group(parameters) for name, parameters in parameters_by_role(model).items()}
-        self.parameters = [parameter for group in self.groups.values() for parameter in group.parameters]
+    def attach(self, model: nn.Module, others: Sequence[Tensor] = ()) -> None:
+        """It is called again when a regularizer adds parameters. `others` are theirs, and are never decayed."""
+        if not hasattr(self, "groups"):
+            self.rate = 0.0  # of the current step
+            self.groups = {role: ParameterGroup([]) for role in ROLES}
+            self.parameters: list[Tensor] = []
+        by_role, own = parameters_by_role(model), set(others)
+        for role, group in self.groups.items():  # the lists stay the same ones, since regularizers hold on to them
+            group.parameters[:] = [parameter for parameter in by_role[role] if parameter not in own]
+        self.others = ParameterGroup(list(dict.fromkeys(others)))
+        self.parameters[:] = [parameter for group in self._all_groups for parameter in group.parameters]
         self.state = {id(parameter): self.initial_state(parameter) for parameter in self.parameters}
 
     def clear_gradients(self) -> None:
         for parameter in self.parameters:
             parameter.grad = None
 
-    def step(self, overflowed: Tensor | None = None) -> None:
-        """Moves nothing if `overflowed` is 1."""
+    def step(self, overflowed: Tensor | None = None, recompute: Callable[[], Tensor] | None = None) -> None:
+        """Moves nothing if `overflowed` is 1. `recompute` takes the gradients again, for an optimizer that needs to."""
         by_decay: dict[float, list[Tensor]] = {}
-        for group in self.groups.values():
+        for group in self._all_groups:
             by_decay.setdefault(group.decay, []).extend(p for p in group.parameters if p.grad is not None)
         for decay, parameters in by_decay.items():
             if parameters:
-                state = list(zip(*(self.state[id(p)] for p in parameters), strict=True))
-                self.update(parameters, [p.grad for p in parameters], state, decay, overflowed)
+                self.update(parameters, decay, overflowed)
 
     def state_dict(self) -> dict[str, Any]:
         return {"state": list(self.state.values())}
@@ -56,17 +64,19 @@ class Optimizer(ABC):
             for tensor, value in zip(tensors, saved_tensors, strict=True):
                 tensor.copy_(value)
 
-    @abstractmethod
-    def initial_state(self, parameter: Tensor) -> list[Tensor]: ...
+    def initial_state(self, parameter: Tensor) -> list[Tensor]:
+        return []
 
-    @abstractmethod
-    def update(
-        self, parameters: list[Tensor], gradients: Any, state: Any, decay: float, skip: Tensor | None
-    ) -> None: ...
+    def update(self, parameters: list[Tensor], decay: float, skip: Tensor | None) -> None:
+        """Moves these parameters, which share one decay."""
 
-    @abstractmethod
-    def reach(self, parameter: Tensor) -> Tensor | float:
-        """How far a steady gradient of 1 moves each value in a step. A proximal step must keep pace with this."""
+    def reach(self, parameter: Tensor) -> Tensor | float | None:
+        """How far a steady gradient of 1 moves each value in a step, if that is known. A proximal step needs it."""
+        return None
+
+    @property
+    def _all_groups(self) -> list[ParameterGroup]:
+        return [*self.groups.values(), self.others]
 
 
 @dataclass
@@ -78,11 +88,11 @@ class SGD(Optimizer):
     def initial_state(self, parameter: Tensor) -> list[Tensor]:
         return [torch.zeros_like(parameter)] if self.momentum else []
 
-    def update(self, parameters: list[Tensor], gradients: Any, state: Any, decay: float, skip: Tensor | None) -> None:
+    def update(self, parameters: list[Tensor], decay: float, skip: Tensor | None) -> None:
         torch._fused_sgd_(
             parameters,
-            gradients,
-            state[0] if self.momentum else [],
+            _gradients(parameters),
+            [self.state[id(parameter)][0] for parameter in parameters] if self.momentum else [],
             lr=self.rate,
             weight_decay=decay,
             momentum=self.momentum,
@@ -107,11 +117,11 @@ class Adam(Optimizer):
     def initial_state(self, parameter: Tensor) -> list[Tensor]:
         return [torch.zeros_like(parameter), torch.zeros_like(parameter), torch.zeros((), device=parameter.device)]
 
-    def update(self, parameters: list[Tensor], gradients: Any, state: Any, decay: float, skip: Tensor | None) -> None:
-        means, squares, steps = state
+    def update(self, parameters: list[Tensor], decay: float, skip: Tensor | None) -> None:
+        means, squares, steps = zip(*(self.state[id(parameter)] for parameter in parameters), strict=True)
         torch._foreach_add_(steps, 1)
         (torch._fused_adamw_ if self.kind == "adamw" else torch._fused_adam_)(
-            *(parameters, gradients, means, squares, [], steps),
+            *(parameters, _gradients(parameters), means, squares, [], steps),
             lr=self.rate,
             weight_decay=decay,
             beta1=self.beta1,
@@ -124,7 +134,7 @@ class Adam(Optimizer):
         if skip is not None:
             torch._foreach_sub_(steps, [skip] * len(steps))
 
-    def reach(self, parameter: Tensor) -> Tensor:
+    def reach(self, parameter: Tensor) -> Tensor | None:
         _, squares, steps = self.state[id(parameter)]
         return self.rate / (squares / (1 - self.beta2 ** steps.clamp(min=1))).sqrt_().add_(self.eps)
 
@@ -132,3 +142,7 @@ class Adam(Optimizer):
 @dataclass
 class AdamW(Adam):
     kind = "adamw"
+
+
+def _gradients(parameters: list[Tensor]) -> list[Any]:
+    return [parameter.grad for parameter in parameters]

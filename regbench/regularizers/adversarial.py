@@ -16,8 +16,6 @@ from regbench.evaluation.attacks import (
     held_still,
     pgd,
 )
-from regbench.evaluation.losses import losses_for
-from regbench.evaluation.metrics import summarize
 from regbench.evaluation.scoring import Scorer, fixed_sample
 from regbench.randomness import Stream
 from regbench.regularizers.base import Batch, Objective, Outcome, Plan, Regularizer
@@ -56,7 +54,7 @@ class Attack(Regularizer):
                 f"pixels run from 0 to 1, so reg.{self.name}.eps={self.eps:g} erases the image. Try 8/255"
             )
         self.ball = Ball.around(schema, self.eps, self.norm, plan.device)
-        self.losses, self.metric = losses_for(schema), plan.metric
+        self.task, self.metric = plan.task, plan.metric
 
     def against_targets(
         self, model: nn.Module, x: Tensor, y: Tensor, steps: int, size: float, rng: Stream, train_mode: bool = False
@@ -65,7 +63,7 @@ class Attack(Regularizer):
         return pgd(
             model,
             x,
-            lambda out: self.losses.to_targets(out, y),
+            lambda out: self.task.loss(out, y),
             ball=self.ball,
             start=start,
             steps=steps,
@@ -83,8 +81,8 @@ class Attack(Regularizer):
                 model, inputs, targets, ROBUST_STEPS, TRAVEL * self.ball.eps / ROBUST_STEPS, rng
             )
 
-        figures = summarize(scorer.examples(model, fixed_sample(scorer.splits["dev"], ROBUST_SAMPLE), attack))
-        shown = {"accuracy", "rmse", "loss", self.metric}
+        figures = scorer.figures(model, fixed_sample(scorer.splits["dev"], ROBUST_SAMPLE), attack)
+        shown = {self.task.metrics[0], "loss", self.metric}
         return {f"robust_{name}/dev": value for name, value in figures.items() if name in shown}
 
 
@@ -150,7 +148,7 @@ class TRADES(Attack):
         perturbed = pgd(
             model,
             batch.inputs,
-            lambda outputs: self.losses.to_outputs(outputs, clean),
+            lambda outputs: self.task.divergence(outputs, clean),
             ball=self.ball,
             start=0.001 * rng.normal(batch.inputs),
             steps=self.steps,
@@ -160,4 +158,4 @@ class TRADES(Attack):
 
     def loss(self, objective: Objective, model: nn.Module, batch: Batch) -> Outcome:
         loss, outputs = objective(batch)
-        return Outcome(loss + self.beta * self.losses.to_outputs(model(batch.views["perturbed"]), outputs), outputs)
+        return Outcome(loss + self.beta * self.task.divergence(model(batch.views["perturbed"]), outputs), outputs)

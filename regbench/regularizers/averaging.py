@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from regbench.models.adapted import refusing
+from regbench.errors import refusing
 from regbench.models.copying import copies_cleanly, copy_of
 from regbench.optim.optimizers import Optimizer
 from regbench.randomness import Stream

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -13,9 +13,15 @@ from torch import Tensor, nn
 from regbench.data.dataset import Dataset
 from regbench.errors import BadInput
 from regbench.evaluation.scoring import Scorer
-from regbench.models.network import Network
+from regbench.models.network import Architecture, Network
+from regbench.models.norms import Norm
 from regbench.optim.optimizers import Optimizer
+from regbench.optim.schedules import Schedule
 from regbench.randomness import Stream, Streams
+from regbench.tasks.task import Task
+
+STEP_STAGES = ("images", "views", "batch", "attack", "loss", "gradient", "after_step")
+STAGES = ("setup", "rates", *STEP_STAGES, "scored", "measure", "review")
 
 
 class Batch(NamedTuple):
@@ -24,10 +30,25 @@ class Batch(NamedTuple):
     indices: Tensor  # the examples' positions in the train split
     views: Mapping[str, Tensor] = {}  # other versions of the inputs, for a loss that compares them
     mixed: bool = False
+    weights: Tensor | None = None  # how much each example counts, (examples, 1), where classes are weighed
 
     def map_inputs(self, change: Callable[[Tensor], Tensor]) -> Batch:
         """Changes the inputs and every view alike."""
         return self._replace(inputs=change(self.inputs), views={name: change(x) for name, x in self.views.items()})
+
+    def pieces(self, count: int) -> list[Batch]:
+        """The batch in `count` parts. Each has two examples at least, if the batch has, for batch norm's sake."""
+        size = len(self.inputs)
+        count = min(count, max(size // 2, 1))
+        if count == 1:
+            return [self]
+        parts = [slice(size * number // count, size * (number + 1) // count) for number in range(count)]
+        return [self._part(part) for part in parts]
+
+    def _part(self, part: slice) -> Batch:
+        weights = None if self.weights is None else self.weights[part]
+        cut = self.map_inputs(lambda x: x[part])
+        return cut._replace(targets=self.targets[part], indices=self.indices[part], weights=weights)
 
 
 class Outcome(NamedTuple):
@@ -44,29 +65,59 @@ Objective = Callable[[Batch], Outcome]
 Rates = Callable[[int], float]  # from the number of steps taken to the learning rate
 
 
+class Parts(NamedTuple):
+    """The config's groups as objects."""
+
+    architecture: Architecture
+    norm: Norm
+    optimizer: Optimizer
+    schedule: Schedule
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """The facts of the run that a regularizer is about to join."""
+    """A run that is ready to train. It holds the model and the regularizers themselves, so it is trained once."""
 
     data: Dataset
+    task: Task
     model: Network
-    optimizer: str
+    parts: Parts
+    optimizer: str  # sgd, adam or adamw: the one that the run's optimizer is most like
     metric: str
     epochs: int
     steps: int
     steps_per_epoch: int
     warmup_steps: int
     batch_size: int
+    accumulate: int
+    clip_norm: float | None
     seed: int
     device: torch.device
     precision: torch.dtype
-    stack: tuple[Regularizer, ...]  # in order; by `setup`, the idle ones have been left out
+    threads: int
+    stack: tuple[Regularizer, ...] = ()  # in order; by `setup`, the idle ones have been left out
+    windows: Mapping[str, range] = field(default_factory=dict)  # the steps in which some of them act, by name
+    idle: list[str] = field(default_factory=list)  # the names of those at zero strength
+    config: dict[str, Any] = field(default_factory=dict)  # with every `auto` resolved; it gives the same plan again
+
+
+class _Step:
+    """Reads the run's step. A class that has a key or an attribute named `step` keeps its own."""
+
+    def __get__(self, regularizer: Regularizer | None, kind: type) -> int:
+        if regularizer is None:
+            raise AttributeError("step")  # or @dataclass would take this for the default of such a key
+        stack = vars(regularizer).get("_stack")
+        return stack.step if stack else 0
 
 
 class Regularizer:
     """Subclass it as a `@dataclass` whose fields are its config keys. The stages stand in the order that they run."""
 
     name: str  # its key under `reg`, set when it is built
+    switchable: ClassVar[bool] = False  # what its `setup` does heeds `acting`, so it may be given a window
+    step = _Step()  # how many steps the run has taken
+    rng: Stream  # its own random stream, from `setup` on
     acting: bool = True  # false outside its window. What it attaches to the model must then pass its input on.
     order: ClassVar[int] = 50  # within a stage, lower goes first; ties go by name
     exclusive: ClassVar[str | None] = None  # a kind, such as "attack", of which a stack may hold only one
@@ -82,7 +133,10 @@ class Regularizer:
         return False
 
     def setup(self, model: nn.Module, optimizer: Optimizer, plan: Plan, rng: Stream) -> None:
-        """Alters the model or the optimizer's groups, and makes any state, once the model is on its device."""
+        """Alters the model or the optimizer's groups, and makes any state, once the model is on its device.
+
+        Modules and parameters that it keeps as attributes are trained and resumed, and stay out of the saved model.
+        """
 
     def rates(self, rates: Rates) -> Rates:
         return rates
@@ -154,6 +208,10 @@ class Regularizer:
     @property
     def alters_inputs(self) -> bool:
         return not self.keeps_inputs and any(map(self.overrides, ("images", "batch", "attack")))
+
+    @property
+    def needs_bytes(self) -> bool:
+        return not self.any_depth and (self.overrides("images") or self.overrides("views"))
 
     def refuse(self, reason: str) -> BadInput:
         return BadInput(f"+reg={self.name} cannot act here: {reason}.")

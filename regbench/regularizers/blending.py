@@ -130,6 +130,7 @@ class PixMix(Regularizer):
     all_ops: bool
     pictures: str | None
     order = 31
+    switchable = True
 
     def adapt(self, plan: Plan) -> None:
         self.require_images(plan)

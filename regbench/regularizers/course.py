@@ -12,7 +12,6 @@ from regbench.errors import BadInput
 from regbench.optim.optimizers import Optimizer
 from regbench.randomness import Stream, Streams
 from regbench.regularizers.base import Plan, Regularizer, Review
-from regbench.runs.result import higher_is_better
 from regbench.settings import Auto, Count, NonNegative
 
 
@@ -29,7 +28,7 @@ class EarlyStopping(Regularizer):
         if plan.data.dev is None:
             raise self.refuse("it watches dev, and refit=true trains on dev. Set epochs= to the epoch that it chose")
         watched = [reg.watched for reg in plan.stack if reg is not self and not reg.idle and reg.watched]
-        figures = ["loss", *(("accuracy", "balanced_accuracy", "ece") if plan.data.schema.classes else ("rmse", "r2"))]
+        figures = list(plan.task.measured)
         if self.monitor in ("auto", "metric"):
             self.monitor = watched[0] if watched and self.monitor == "auto" else plan.metric
         if self.monitor not in figures + watched:
@@ -37,15 +36,17 @@ class EarlyStopping(Regularizer):
             raise BadInput(
                 f"reg.{self.name}.monitor={self.monitor} is not measured in this run. Choose from: {choices}."
             )
+        self.sign = 1 if plan.task.higher_is_better(self.monitor) else -1
         self.patience = self.wait = math.ceil(plan.epochs / 4) if self.patience == "auto" else self.patience
 
     def setup(self, model: nn.Module, optimizer: Optimizer, plan: Plan, rng: Stream) -> None:
-        settled = max(plan.warmup_steps, *(regularizer.first_step(plan) for regularizer in plan.stack))
+        starts = [*(reg.first_step(plan) for reg in plan.stack), *(window.start for window in plan.windows.values())]
+        settled = max(plan.warmup_steps, *starts)
         self.counted_from = math.ceil(settled / plan.steps_per_epoch)
         self.best = self.to_beat = -math.inf
 
     def review(self, epoch: int, dev: Mapping[str, float]) -> Review:
-        score = dev[self.monitor] if higher_is_better(self.monitor) else -dev[self.monitor]
+        score = self.sign * dev[self.monitor]
         keep, self.best = score > self.best, max(self.best, score)  # in this order, a NaN is passed over
         if score > self.to_beat:
             self.to_beat, self.counted_from = score + self.min_delta, max(epoch, self.counted_from)
@@ -62,6 +63,7 @@ class EarlyStopping(Regularizer):
 class SAM(Regularizer):
     """Steps with the gradient taken at the worst weights within ρ (Foret et al., 2021)."""
 
+    switchable = True
     rho: NonNegative
 
     @property

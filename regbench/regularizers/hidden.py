@@ -18,6 +18,7 @@ from regbench.settings import ShareBelowOne
 class Dropout(Regularizer):
     """Zeroes each hidden unit with probability p and scales up the rest (Srivastava et al., 2014)."""
 
+    switchable = True
     p: ShareBelowOne
 
     @property
@@ -60,6 +61,7 @@ class Dropout(Regularizer):
 class StochasticDepth(Regularizer):
     """Drops the branch of block l of L with probability p·l/L, for each example (Huang et al., 2016)."""
 
+    switchable = True
     p: ShareBelowOne
 
     @property

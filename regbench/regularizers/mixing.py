@@ -32,6 +32,9 @@ class Mixing(Regularizer):
     @staticmethod
     def mix(batch: Batch, partner_weights: Tensor, partner_shares: Tensor) -> Batch:
         batch = batch.map_inputs(lambda x: torch.lerp(x, x.roll(1, 0), partner_weights))
+        if (own := batch.weights) is not None:  # each of the two examples weighs as its own class does
+            weights = torch.lerp(own, own.roll(1, 0), partner_shares)
+            batch, partner_shares = batch._replace(weights=weights), partner_shares * own.roll(1, 0) / weights
         return batch._replace(targets=torch.lerp(batch.targets, batch.targets.roll(1, 0), partner_shares), mixed=True)
 
 

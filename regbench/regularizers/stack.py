@@ -1,72 +1,76 @@
 """Any set of regularizers, applied stage by stage in an order that does not depend on how they were listed."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import combinations
 from typing import Any
 
 from torch import Tensor, nn
 
 from regbench.data.dataset import as_bytes
 from regbench.data.images.depth import holds_bytes
-from regbench.errors import BadInput
 from regbench.evaluation.scoring import Scorer
 from regbench.optim.optimizers import Optimizer
-from regbench.randomness import Stream, Streams
-from regbench.regularizers.base import Batch, Objective, Plan, Rates, Regularizer, Review
-from regbench.settings import instantiate
-
-STEP_STAGES = ("images", "views", "batch", "attack", "loss", "gradient", "after_step")
-STAGES = ("setup", "rates", *STEP_STAGES, "scored", "measure", "review")
-
-
-def build_regularizers(config: Mapping[str, Mapping[str, Any]]) -> tuple[Regularizer, ...]:
-    regularizers = []
-    for name, node in config.items():
-        regularizer = instantiate(f"reg.{name}", node, Regularizer)
-        object.__setattr__(regularizer, "name", name)  # a user's dataclass may be frozen
-        if not any(map(regularizer.overrides, STAGES)):
-            raise regularizer.refuse(f"{node['_target_']} defines none of the stages {', '.join(STAGES)}")
-        regularizers.append(regularizer)
-    return tuple(sorted(regularizers, key=lambda regularizer: (regularizer.order, regularizer.name)))
-
-
-def check_compatible(regularizers: Iterable[Regularizer]) -> None:
-    for first, second in combinations(regularizers, 2):
-        if first.exclusive and first.exclusive == second.exclusive:
-            raise BadInput(
-                f"+reg={first.name}+{second.name} will not do: a run has one {first.exclusive}. "
-                f"To compare them, use -m +reg={first.name},{second.name}."
-            )
-
-
-def check_depth(plan: Plan) -> None:
-    """Refuses a regularizer that works on bytes where they would destroy the data, whether or not it checks."""
-    for regularizer in filter(_needs_bytes, plan.stack):
-        regularizer.require_images(plan)
-
-
-def _needs_bytes(regularizer: Regularizer) -> bool:
-    return not regularizer.any_depth and (regularizer.overrides("images") or regularizer.overrides("views"))
+from regbench.randomness import Stream, Streams, seeded
+from regbench.regularizers.base import STEP_STAGES, Batch, Objective, Plan, Rates, Regularizer, Review
 
 
 class Stack:
     def __init__(self, model: nn.Module, optimizer: Optimizer, plan: Plan, streams: Streams) -> None:
         self.members, self.model, self.optimizer, self.streams = plan.stack, model, optimizer, streams
+        self.windows, self.step = plan.windows, 0
+        self._rngs = {member.name: streams[f"reg/{member.name}"] for member in self.members}
+        self._owned: dict[str, nn.Module | nn.Parameter] = {}
+        self._decays: dict[str, dict[str, float]] = {}  # what each member added to each of the optimizer's groups
         for member in self.members:
-            member.setup(model, optimizer, plan, self._stream(member))
-        self._at = {
-            stage: [(member, self._stream(member)) for member in self.members if member.overrides(stage)]
-            for stage in STEP_STAGES
-        }
+            self._set_up(member, plan)
+        self._choose_acting()
         train = plan.data.train
-        self._in_bytes = any(map(_needs_bytes, self.members)) or (
-            self.takes_images and plan.data.schema.pixels and holds_bytes(train.store.numpy(), train.rows.numpy())
+        takes_images = any(member.overrides("images") or member.overrides("views") for member in self.members)
+        self._in_bytes = any(member.needs_bytes for member in self.members) or (
+            takes_images and plan.data.schema.pixels and holds_bytes(train.store.numpy(), train.rows.numpy())
         )
 
+    def _set_up(self, member: Regularizer, plan: Plan) -> None:
+        vars(member)["_stack"] = self  # a user's dataclass may be frozen
+        vars(member).setdefault("rng", self._rngs[member.name])
+        learned = set(self.model.parameters())
+        decays = {role: group.decay for role, group in self.optimizer.groups.items()}
+        with seeded(plan.seed, f"setup/{member.name}"):
+            member.setup(self.model, self.optimizer, plan, self._rngs[member.name])
+        self._decays[member.name] = {role: self.optimizer.groups[role].decay - decays[role] for role in decays}
+        owned = {
+            f"{member.name}/{name}": part.to(plan.device) if isinstance(part, nn.Module) else part
+            for name, part in vars(member).items()
+            if _parameters(part) and learned.isdisjoint(_parameters(part))
+        }
+        self._owned |= owned
+        if owned or learned != set(self.model.parameters()):
+            own = [parameter for part in self._owned.values() for parameter in _parameters(part)]
+            self.optimizer.attach(self.model.to(plan.device), own)
+
+    def start_step(self, step: int) -> None:
+        self.step = step
+        if self.windows and any(member.acting != self._is_active(member) for member in self.members):
+            self._choose_acting()
+
+    def _is_active(self, member: Regularizer) -> bool:
+        return member.name not in self.windows or self.step in self.windows[member.name]
+
+    def _choose_acting(self) -> None:
+        for member in self.members:
+            vars(member)["acting"] = self._is_active(member)
+        acting = [member for member in self.members if member.acting]
+        self._at = {
+            stage: [(member, self._rngs[member.name]) for member in acting if member.overrides(stage)]
+            for stage in STEP_STAGES
+        }
+        for role, group in self.optimizer.groups.items():
+            group.decay = sum(self._decays[member.name][role] for member in acting)
+
     @property
-    def takes_images(self) -> bool:
-        return bool(self._at["images"] or self._at["views"])
+    def switches(self) -> set[int]:
+        """The steps at which a regularizer's window opens or closes."""
+        return {step for window in self.windows.values() for step in (window.start, window.stop)}
 
     def rates(self, rates: Rates) -> Rates:
         for member in self.members:
@@ -87,10 +91,10 @@ class Stack:
             batch = member.attack(self.model, batch, rng)
         return batch
 
-    def objective(self, objective: Objective) -> Objective:
+    def loss(self, objective: Objective, batch: Batch) -> Tensor:
         for member, _ in self._at["loss"]:
             objective = partial(member.loss, objective, self.model)
-        return objective
+        return objective(batch).loss
 
     def gradient(self, compute: Callable[[], Tensor]) -> Tensor:
         for member, _ in self._at["gradient"]:
@@ -102,7 +106,7 @@ class Stack:
             member.after_step(self.optimizer, batch)
 
     def penalty(self) -> float:
-        return float(sum(member.penalty() for member in self.members))
+        return float(sum(member.penalty() for member in self.members if member.acting))
 
     def scored(self) -> nn.Module:
         model = self.model
@@ -123,11 +127,26 @@ class Stack:
         return Review(keep=all(review.keep for review in reviews), stop=any(review.stop for review in reviews))
 
     def state_dict(self) -> dict[str, Any]:
-        return {member.name: member.state_dict() for member in self.members}
+        owned = {name: _tensors(part) for name, part in self._owned.items()}
+        return {member.name: member.state_dict() for member in self.members} | owned
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for member in self.members:
             member.load_state_dict(state[member.name])
+        for name, part in self._owned.items():
+            for tensor, saved in zip(_tensors(part), state[name], strict=True):
+                tensor.copy_(saved)
 
-    def _stream(self, member: Regularizer) -> Stream:
-        return self.streams[f"reg/{member.name}"]
+
+def _parameters(part: object) -> list[Tensor]:
+    """What can be learned in one attribute of a regularizer: a parameter, a module, or a list of them."""
+    if isinstance(part, list | tuple):
+        return [parameter for item in part for parameter in _parameters(item)]
+    found = part.parameters() if isinstance(part, nn.Module) else [part]
+    return [tensor for tensor in found if isinstance(tensor, nn.Parameter) and tensor.requires_grad]
+
+
+def _tensors(part: Any) -> list[Tensor]:
+    if isinstance(part, list | tuple):
+        return [tensor for item in part for tensor in _tensors(item)]
+    return list(part.state_dict().values()) if isinstance(part, nn.Module) else [part.detach()]

@@ -23,6 +23,7 @@ MOST_RATES = 4
 
 @dataclass
 class OnWeights(Regularizer):
+    switchable = True
     include_bias: bool
     include_norm: bool
 
@@ -95,18 +96,27 @@ class Penalty(OnWeights):
         lam = self.lam / len(plan.data.train) if self.per_example else self.lam
         self.l1, self.l2 = lam * self.l1_share, lam * (1 - self.l1_share)
 
+    def setup(self, model: nn.Module, optimizer: Optimizer, plan: Plan, rng: Stream) -> None:
+        super().setup(model, optimizer, plan, rng)
+        # Where the optimizer's reach is unknown, |w| goes into the gradient too, and leaves no exact zeros.
+        self.is_proximal = optimizer.reach(self.weights[0]) is not None
+
     def gradient(self, compute: Callable[[], Tensor], streams: Streams) -> Tensor:
         loss = compute()
         for weight in self.weights:
             if self.l2 and weight.grad is not None:
                 weight.grad.add_(weight.detach(), alpha=self.l2)
+            if self.l1 and weight.grad is not None and not self.is_proximal:
+                weight.grad.add_(weight.detach().sign(), alpha=self.l1)
         return loss
 
     def after_step(self, optimizer: Optimizer, batch: Batch) -> None:
-        if not self.l1:
+        if not (self.l1 and self.is_proximal):
             return
         for weight in self.stepped():
-            threshold = self.l1 * optimizer.reach(weight)
+            reach = optimizer.reach(weight)
+            assert reach is not None
+            threshold = self.l1 * reach
             if isinstance(threshold, Tensor):
                 threshold.clamp_(max=MOST_RATES * optimizer.rate)
                 weight.sub_(weight.clamp(-threshold, threshold))
@@ -155,6 +165,7 @@ class MaxNorm(Regularizer):
     """Caps each unit's incoming weights at norm c (Srivastava et al., 2014)."""
 
     order = 70
+    switchable = True
     c: Positive
 
     def adapt(self, plan: Plan) -> None:

@@ -1,41 +1,41 @@
 """What each regularizer of a stack adds alone, and what the stack loses without it."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
+from regbench.config.keys import override_key, regularizer_of, stack_name
+from regbench.config.stacks import WHOLE, Row, ablation_pairs, ablation_stacks
 from regbench.errors import BadInput
-from regbench.report import notes
 from regbench.report.findings import in_words
-from regbench.report.groups import Group, override_key, regularizer_of, stack_name
-from regbench.report.labels import as_overrides, as_typed, plain
+from regbench.report.groups import Group
+from regbench.report.labels import as_overrides, as_typed
 from regbench.report.records import comparison_record, score_record
-from regbench.report.study import Study
+from regbench.report.sections import Report, Section
 from regbench.report.tables import Column, Table, difference_columns, evaluation_tables, section_table, with_unit
 from regbench.report.verdicts import Comparison, allow_for_their_number, compare
-
-Stack = frozenset[str]
-WHOLE = "all together"
-
-
-def ablation_stacks(base: Stack, parts: Stack) -> dict[Stack, str]:
-    """The stacks to train, each with the name of its row."""
-    rows = {base: stack_name(base), **{base | {part}: "+" * bool(base) + part for part in sorted(parts)}}
-    for stack, name in [*((base | parts - {part}, f"all but {part}") for part in sorted(parts)), (base | parts, WHOLE)]:
-        rows.setdefault(stack, name)
-    return rows
+from regbench.wording import plain
 
 
 @dataclass
 class Ablation:
-    found: Study
-    base: Stack
-    rows: dict[Stack, Group]  # each stack at its best strengths on dev
+    base: Row
+    rows: dict[Row, Group]  # each stack at its best settings on dev
     alone: dict[str, Comparison]  # by regularizer: with it less without it, on top of the base
     within: dict[str, Comparison]  # the same, on top of all the others
 
-    @property
-    def comparisons(self) -> list[Comparison]:
-        return [*self.alone.values(), *self.within.values()]
+    @classmethod
+    def of(cls, base: Row, rows: dict[Row, Group], comparisons: Iterable[Comparison]) -> Self:
+        by_stacks = {(each.group.stack, each.baseline.stack): each for each in comparisons}
+        whole = frozenset.union(*rows)
+        parts = sorted(whole - base)
+        alone = {part: (base | {part}, base) for part in parts} | ({WHOLE: (whole, base)} if parts[1:] else {})
+        within = {part: (whole, whole - {part}) for part in parts if parts[1:]}
+        answers = (
+            {name: by_stacks[pair] for name, pair in asked.items() if pair in by_stacks} for asked in (alone, within)
+        )
+        return cls(base, rows, *answers)
 
     def questions(self) -> dict[str, list[tuple[str, Comparison]]]:
         asked = {"What each adds alone": self.alone, "What the stack loses without it": self.within}
@@ -47,10 +47,9 @@ class Ablation:
             if answers
         }
 
-    def tables(self, detailed: bool = False) -> list[Table]:
-        section = self.found.sections[0]
+    def tables(self, found: Report, section: Section, detailed: bool = False) -> list[Table]:
         rows = replace(section, groups=[group for group in section.groups if group in self.rows.values()])
-        scores = section_table(replace(self.found, baselines={}, comparisons={}), rows, detailed)
+        scores = section_table(replace(found, baselines={}, comparisons={}), rows, detailed, with_chosen=False)
         scores.labels = Column("stack", list(map(self._name, rows.groups)))
         choices = list(map(_choices, rows.groups))
         names = dict.fromkeys(name for row in sorted(choices, key=len, reverse=True) for name in row)
@@ -73,25 +72,19 @@ class Ablation:
         sentences = [
             f"{plain(stack_name(whole.group.stack))} against {plain(stack_name(self.base))}: {in_words(whole)}."
         ]
-        for where, answers in (("alone", self.alone), ("within the stack", self.within)) if self.within else ():
+        if not self.within:
+            return sentences
+        for where, answers in {"alone": self.alone, "within the stack": self.within}.items():
             for verdict in ("helps", "hurts"):
                 if names := [name for name, each in answers.items() if each.verdict == verdict and name != WHOLE]:
                     sentences.append(f"{verdict.capitalize()} {where}: {plain(', '.join(names))}.")
         return sentences
 
-    def legend(self) -> list[str]:
-        chosen = "Each row is the best on dev of the settings tried, which flatters dev: verdicts allow for that."
-        return [*notes.legend(self.found, self.comparisons), *[chosen] * (len(self.found.groups) > len(self.rows))]
-
-    def records(self) -> list[dict[str, Any]]:
+    def records(self, column: str) -> list[dict[str, Any]]:
         asked = {"alone": self.alone, "within_stack": self.within}
         return [
-            {
-                "regularizer": name,
-                "question": question,
-                **comparison_record(each),
-                "baseline": self._name(each.baseline),
-            }
+            {"regularizer": name, "question": question, "column": column, **comparison_record(each)}
+            | {"baseline": self._name(each.baseline)}
             | {
                 side: {"strengths": _choices(group), **score_record(group)}
                 for side, group in (("with", each.group), ("without", each.baseline))
@@ -101,44 +94,55 @@ class Ablation:
         ]
 
     def _name(self, group: Group) -> str:
-        return plain(ablation_stacks(self.base, frozenset().union(*self.rows) - self.base)[group.stack])
+        names = ablation_stacks(self.base, frozenset.union(*self.rows) - self.base)
+        return plain(names.get(group.stack) or stack_name(group.stack))
 
 
-def ablate(found: Study) -> Ablation:
-    """The base is what every stack has. Sets the comparisons of `found` to those with the base."""
-    if len(found.sections) > 1 or len({group.data for group in found.groups}) > 1:
-        raise BadInput(
-            "An ablation compares runs on the same data and metric, and these differ. Give one sweep's folder."
-        )
-    stacks = [group.stack for group in found.groups]
-    base = frozenset.intersection(*stacks)
-    parts = frozenset.union(*stacks) - base
-    wanted = ablation_stacks(base, parts)
-    if missing := [stack_name(stack) for stack in wanted if stack not in stacks] or (
-        [] if parts else ["a second stack"]
-    ):
-        raise BadInput(f"These runs are not an ablation: they lack {', '.join(missing[:5])}. Use `regbench ablate`.")
-    rows = {stack: found.groups[stacks.index(stack)] for stack in wanted}
-    whole = base | parts
-    alone = {part: (base | {part}, base) for part in sorted(parts)} | ({WHOLE: (whole, base)} if len(parts) > 1 else {})
-    within = {part: (whole, whole - {part}) for part in sorted(parts) if len(parts) > 1}
-    compared = compare((rows[own], rows[other]) for own, other in [*alone.values(), *within.values()])
-    # Two rows that are each the best of several could have been any of the pairs.
-    allow_for_their_number(compared, [stacks.count(c.group.stack) * stacks.count(c.baseline.stack) for c in compared])
-    by_stacks = {(each.group.stack, each.baseline.stack): each for each in compared}
-    answers = [{name: by_stacks[pair] for name, pair in asked.items()} for asked in (alone, within)]
-    found.comparisons = {each.group: each for each in answers[0].values()}
-    found.baselines = dict.fromkeys([rows[base], *found.comparisons], rows[base])
-    return Ablation(found, base, rows, *answers)
+def lay_out_as_ablations(found: Report) -> None:
+    """Makes a section of each model's runs, and judges each as an ablation. Its base is what all its stacks have."""
+    found.sections = [part for section in found.sections for part in _by_model(section)]
+    asked, candidates = [], []
+    for section in found.sections:
+        stacks = [group.stack for group in section.groups]
+        base = frozenset.intersection(*stacks)
+        parts = frozenset.union(*stacks) - base
+        missing = [stack_name(stack) for stack in ablation_stacks(base, parts) if stack not in stacks]
+        if missing or not parts:
+            lacking = ", ".join(missing[:5]) or "a second stack"
+            raise BadInput(f"These runs are not an ablation: they lack {lacking}. Use `regbench ablate`.")
+        rows = {stack: section.groups[stacks.index(stack)] for stack in ablation_stacks(base, parts)}
+        compared = compare((rows[own], rows[other]) for own, other in ablation_pairs(base, parts))
+        section.ablation = Ablation.of(base, rows, compared)
+        found.comparisons |= {each.group: each for each in section.ablation.alone.values()}
+        found.baselines |= dict.fromkeys([rows[base], *(c.group for c in section.ablation.alone.values())], rows[base])
+        asked += compared
+        # Two rows that are each the best of several could have been any of the pairs.
+        candidates += [stacks.count(each.group.stack) * stacks.count(each.baseline.stack) for each in compared]
+    allow_for_their_number(asked, candidates)
+
+
+def _by_model(section: Section) -> list[Section]:
+    """Groups that differ only in numbers are settings to choose among. Any other difference is another ablation."""
+    parts = defaultdict(list)
+    for group in section.groups:
+        values = zip(group.telling, group.shown.items(), strict=True)
+        kinds = {
+            name: value
+            for key, (name, value) in values
+            if key.startswith("dataset") or not (regularizer_of(key) or type(value) in (int, float))
+        }
+        parts[group.data, plain(",".join(as_overrides(kinds)))].append(group)
+    return [replace(section, groups=groups, column=column) for (_, column), groups in sorted(parts.items())]
 
 
 def _choices(group: Group) -> dict[str, str]:
-    """The strength of each of its regularizers, and any other setting that was chosen for it."""
+    """The strength of each of its regularizers, and any other number that was chosen for it."""
     choices = {name: " ".join(as_overrides(_strength(group, name))) or "on" for name in sorted(group.stack)}
+    others = group.search.chosen if group.search else dict(zip(group.telling, group.shown.values(), strict=True))
     choices |= {
-        key: as_typed(value)
-        for key, value in zip(group.telling, group.shown.values(), strict=True)
-        if not regularizer_of(key)
+        key.rpartition(".")[2]: as_typed(value)
+        for key, value in others.items()
+        if not regularizer_of(key) and type(value) in (int, float)
     }
     return {plain(name): plain(choice) for name, choice in choices.items()}
 

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from regbench.config.keys import override_key
 from regbench.errors import BadInput, suggest
-from regbench.report.groups import Group, override_key
+from regbench.report.groups import Group
 from regbench.report.labels import as_overrides
 
 

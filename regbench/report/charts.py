@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from regbench.report.labels import plain
+from regbench.wording import plain
 
 WIDTH = 10.0  # inches
 INK, MUTED, RULE = "#1f2933", "#66717e", "#e4e8ec"

@@ -6,9 +6,10 @@ import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 
-from regbench.report.groups import Group, override_key, regularizer_of, stack_name
-from regbench.report.labels import plain
+from regbench.config.keys import override_key, regularizer_of, stack_name
+from regbench.report.groups import Group
 from regbench.report.runs import Run
+from regbench.wording import plain
 
 STACK = "+reg"
 

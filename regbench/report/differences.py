@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from regbench.report.groups import Group
-from regbench.report.influence import INFLUENCES, Arrays
 from regbench.report.runs import Run
 from regbench.report.statistics import Estimate, over_seeds_and_examples
 
 SCORED = ("dev", "test")
 ROWS = "row"
 
+Arrays = dict[str, np.ndarray]
 Influences = dict[str, Arrays]  # split, then metric; `ROWS` has the examples' numbers
 Pair = tuple[Run, Run]
 BySplit = dict[str, dict[str, Estimate]]  # split, then metric
@@ -48,11 +48,11 @@ def gain(group: Group, baseline: Group, split: str = "dev") -> Estimate | None:
 
 def _influences(run: Run, metrics: Sequence[str]) -> Influences:
     scored = run.scores["dev"].keys() | run.scores["test"].keys()
-    known = {metric: INFLUENCES[metric] for metric in metrics if metric in INFLUENCES and metric in scored}
-    fields = sorted({ROWS, *(field for fields, _ in known.values() for field in fields)})
+    known = {name: metric for name in metrics if name in scored and (metric := run.known_metric(name))}
+    fields = sorted({ROWS, *(field for metric in known.values() for field in metric.fields)})
     examples = run.examples([split for split in SCORED if run.scores[split]], fields) or {}
     return {
-        split: {ROWS: arrays[ROWS], **{metric: influence(arrays) for metric, (_, influence) in known.items()}}
+        split: {ROWS: arrays[ROWS], **{name: metric.influence(arrays) for name, metric in known.items()}}
         for split, arrays in examples.items()
     }
 

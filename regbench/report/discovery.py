@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from regbench.errors import BadInput
+from regbench.errors import MALFORMED, BadInput
 from regbench.progress import silent, working
-from regbench.report.runs import MALFORMED, Run, read_run
+from regbench.report.runs import Run, read_run
 from regbench.runs.folder import SWEEP
 from regbench.runs.result import RESULT
 

@@ -7,15 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from regbench.evaluation.metrics import reliability
 from regbench.report.charts import COLOURS, INK, MUTED, Chart, add_legend, panels, shortened
 from regbench.report.differences import SCORED
 from regbench.report.groups import Group
 from regbench.report.runs import SPLITS
-from regbench.report.study import Section, Study
+from regbench.report.sections import Report, Section
 from regbench.report.tables import scale_of, with_unit
 from regbench.report.verdicts import Comparison
-from regbench.runs.result import higher_is_better
+from regbench.tasks.figures import reliability
 
 VERDICT_COLOURS = {"helps": "#00805e", "hurts": "#c2410c"}
 BEST_DIFFERENCES, WORST_DIFFERENCES = 24, 6
@@ -35,7 +34,7 @@ def differences(title: str, rows: Sequence[tuple[str, Comparison]], note: str = 
         note += f" The best {BEST_DIFFERENCES} and the worst {WORST_DIFFERENCES} of {len(rows)} are drawn."
         rows = [*rows[:BEST_DIFFERENCES], *rows[-WORST_DIFFERENCES:]]
     metric = rows[0][1].group.metric
-    scale, better = scale_of(metric), "better →" if higher_is_better(metric) else "← better"
+    scale, better = scale_of(metric), "better →" if rows[0][1].group.higher_is_better else "← better"
     splits = [split for split in SCORED if any(each.difference(split) for _, each in rows)]
     figure, axes = panels(1, len(splits), 0.9 + 0.24 * max(len(rows), 3), sharex=True, sharey=True)
     for split, panel in zip(splits, axes, strict=True):
@@ -45,7 +44,14 @@ def differences(title: str, rows: Sequence[tuple[str, Comparison]], note: str = 
         colours = [VERDICT_COLOURS.get(each.verdict or "", MUTED) for _, _, each in drawn]
         panel.axvline(0, color=INK, linewidth=0.8)
         panel.hlines(places, means - widths, means + widths, colors=colours)
-        panel.scatter(means, places, s=24, edgecolors=colours, facecolors=colours if split == "dev" else "w", zorder=3)
+        panel.scatter(
+            means,
+            places,
+            s=24,
+            edgecolors=colours,
+            facecolors=colours if split == rows[0][1].judged_on else "w",
+            zorder=3,
+        )
         panel.set(title=split, xlabel=f"Δ {with_unit(metric)}      {better}")
         panel.tick_params(axis="y", length=0)
         panel.spines["left"].set_visible(False)
@@ -53,12 +59,12 @@ def differences(title: str, rows: Sequence[tuple[str, Comparison]], note: str = 
     axes[0].set_ylim(len(rows) - 0.4, -0.6)
     caption = (
         "Paired by seed, with 95% intervals that cover both the seeds and the sample of examples. Green helps and "
-        "orange hurts, by dev. A grey interval may miss zero, since verdicts allow for the number of comparisons."
+        "orange hurts. A grey interval may miss zero, since verdicts allow for the number of comparisons."
     )
     yield Chart(title, caption + note, figure)
 
 
-def featured(found: Study, section: Section, most: int) -> dict[Group, str]:
+def featured(found: Report, section: Section, most: int) -> dict[Group, str]:
     """The best groups and the best one's baseline, each with the colour that it has in every figure."""
     groups = [group for group in section.groups if group.runs]
     baselines = [found.baselines[group] for group in groups if group in found.baselines]
@@ -75,7 +81,7 @@ def _which(drawn: dict[Group, str], section: Section) -> str:
     return f" Of {total} groups, the {len(drawn) - baseline} best on dev{' and the baseline' * baseline} are drawn."
 
 
-def curves(found: Study, section: Section) -> Iterator[Chart]:
+def curves(found: Report, section: Section) -> Iterator[Chart]:
     groups = featured(found, section, MOST_CURVES)
     views = {name: [f"{name}/{split}" for split in SPLITS] for name in (section.metric, "loss")}
     caption = "The mean over seeds, in a band from the lowest seed to the highest, until the first of them stops."
@@ -114,7 +120,7 @@ def _band(panel: Axes, runs: list[np.ndarray], colour: str) -> None:
         panel.plot(epochs, values.mean(0), color=colour, marker="o" if length < 4 else "")
 
 
-def reliability_diagrams(found: Study, section: Section) -> Iterator[Chart]:
+def reliability_diagrams(found: Report, section: Section) -> Iterator[Chart]:
     groups = {g: colour for g, colour in featured(found, section, MOST_DIAGRAMS).items() if g.score("test", "ece")}
     if not groups:
         return

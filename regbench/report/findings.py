@@ -2,17 +2,17 @@
 
 from collections import Counter
 
-from regbench.report.groups import PLACES
-from regbench.report.labels import as_overrides, as_typed, plain
-from regbench.report.notes import counted
-from regbench.report.study import Section, Study
+from regbench.report.labels import as_overrides, as_typed
+from regbench.report.sections import Report, Section
 from regbench.report.tables import formatter, metric_name, scale_of
 from regbench.report.verdicts import Comparison, Verdict
+from regbench.runs.identity import PLACES
+from regbench.wording import counted, plain
 
 MOST_CLASSES_SHOWN = 20
 
 
-def findings(found: Study, section: Section) -> list[str]:
+def findings(found: Report, section: Section) -> list[str]:
     best, metric = section.groups[0], section.metric
     scores = {split: score for split in ("dev", "test") if (score := best.score(split))}
     if "dev" not in scores:

@@ -4,15 +4,30 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
+from regbench.config.keys import override_key, regularizer_of
 from regbench.report.runs import Run
 from regbench.report.statistics import Estimate, over_seeds
+from regbench.runs.identity import (
+    PLACES,
+    REPLICATES,
+    WHERE_IT_RAN,
+    Identity,
+    content_hashes,
+    data_identity,
+    telling_settings,
+)
+from regbench.tasks.metrics import METRICS
 
-NO_SETTING = {"seed", "dataset.fold", "name", "threads", "workers"}
-PLACES = {"dataset.root", "dataset.path"}  # the data's hash says whether they hold the same thing
 
-Identity = frozenset[tuple[str, Any]]
+class Search(NamedTuple):
+    """How a group's settings were chosen."""
+
+    chosen: dict[str, Any]  # by key
+    edges: list[str]  # the keys whose chosen value is at an end of its range
+    trials: list[dict[str, Any]]  # the lines of trials.jsonl
+    is_exhausted: bool  # it had nothing more to try
 
 
 @dataclass(eq=False)
@@ -22,6 +37,7 @@ class Group:
     label: str = ""
     telling: list[str] = field(default_factory=list)  # the keys that set it apart, but for its stack
     shown: dict[str, Any] = field(default_factory=dict)  # their values, by short name
+    search: Search | None = None
 
     @cached_property
     def runs(self) -> list[Run]:
@@ -29,11 +45,21 @@ class Group:
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        return {key: value for key, value in self.attempts[0].settings.items() if key not in NO_SETTING}
+        return telling_settings(self.attempts[0].result)
 
     @cached_property
     def data(self) -> str:
-        return _data(self.attempts[0])
+        return data_identity(self.attempts[0].result)
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.attempts[0].higher_is_better(self.metric)
+
+    @property
+    def judge(self) -> str:
+        """The hash of the user's function that computes its metric, if one does. Its name may not tell two apart."""
+        hashes = content_hashes(self.attempts[0].result)
+        return hashes.get("loss" if self.metric == "loss" else "" if self.metric in METRICS else "metric", "")
 
     @cached_property
     def stack(self) -> frozenset[str]:
@@ -48,7 +74,7 @@ class Group:
     def setup(self, stack: Iterable[str] = ()) -> Identity:
         """Its data and its settings outside `reg`, with those of the regularizers in `stack`."""
         kept = {None, *stack}
-        return frozenset(item for item in _identity(self.attempts[0]) if regularizer_of(item[0]) in kept)
+        return frozenset(item for item in self.attempts[0].identity if regularizer_of(item[0]) in kept)
 
     def estimate(self, measure: Callable[[Run], float | None]) -> Estimate | None:
         return over_seeds([value for run in self.runs if (value := measure(run)) is not None])
@@ -60,17 +86,9 @@ class Group:
         return self.estimate(lambda run: run.evaluation.get(title))
 
 
-def regularizer_of(key: str) -> str | None:
-    return key.split(".")[1] if key.startswith("reg.") else None
-
-
-def stack_name(stack: Iterable[str]) -> str:
-    return "+".join(sorted(stack)) or "none"
-
-
 def group_runs(runs: Sequence[Run]) -> list[Group]:
     """Of two runs with one config, one counts: a finished one first, then an evaluated one, then the last by path."""
-    identities = {run: _identity(run) for run in runs}
+    identities = {run: run.identity for run in runs}
     _join_folds(identities)
     found: dict[Identity, dict[tuple[int, int], Run]] = defaultdict(dict)
     for run in sorted(runs, key=lambda run: (run.finished, len(run.evaluation), str(run.folder))):
@@ -79,28 +97,18 @@ def group_runs(runs: Sequence[Run]) -> list[Group]:
     return [Group(runs, runs[0].result["metric"]) for runs in attempts]
 
 
-def override_key(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~")
-
-
-def _identity(run: Run) -> Identity:
-    """Data, a teacher and a policy are known by their content, wherever they lay."""
-    settings = {key: value for key, value in run.settings.items() if key not in NO_SETTING and key not in PLACES}
-    return frozenset({"data": _data(run), **settings, **run.file_hashes}.items())
-
-
 def _join_folds(identities: dict[Run, Identity]) -> None:
     """Folds differ in size by a row, which can move an `auto` value. Those of one command still make one group."""
     by_command = defaultdict(list)
     for run in identities:
         if run.settings.get("dataset.folds"):
-            typed = frozenset(word for word in run.result["overrides"] if override_key(word) not in NO_SETTING | PLACES)
-            by_command[_data(run), typed].append(run)
+            typed = frozenset(
+                word
+                for word in run.result["overrides"]
+                if override_key(word) not in (*REPLICATES, *WHERE_IT_RAN, *PLACES)
+            )
+            by_command[data_identity(run.result), typed].append(run)
     for runs in by_command.values():
         by_fold = {run.fold: identities[run] for run in runs}
         if all(by_fold[run.fold] == identities[run] for run in runs):
             identities |= dict.fromkeys(runs, by_fold[min(by_fold)])
-
-
-def _data(run: Run) -> str:
-    return str(run.result["data"].get("source_hash")) if run.settings.get("dataset.folds") else run.data_hash

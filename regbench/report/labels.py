@@ -2,9 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-from regbench.report.groups import PLACES, Group, override_key, regularizer_of, stack_name
+from regbench.config.keys import override_key, regularizer_of, stack_name
+from regbench.objects import is_object_file
+from regbench.report.groups import Group
+from regbench.runs.identity import PLACES, content_hashes
+from regbench.wording import plain
 
 HASH_SHOWN = 6
 TRAIN_SIZE = "dataset.train_size"
@@ -40,14 +45,13 @@ def as_typed(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def plain(text: object) -> str:
-    """One line, with nothing in it that a terminal would act on."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
-
-
 def _row(group: Group) -> dict[str, Any]:
-    row = {**group.settings, DATA: group.data[:HASH_SHOWN]}
-    row |= {f"{key}_hash": value[:HASH_SHOWN] for key, value in group.attempts[0].file_hashes.items()}
+    row = {key: Path(value).stem if is_object_file(value) else value for key, value in group.settings.items()}
+    row[DATA] = group.data[:HASH_SHOWN]
+    row |= {
+        f"{key.replace('_target_', 'code')}_hash": value[:HASH_SHOWN]
+        for key, value in content_hashes(group.attempts[0].result).items()
+    }
     if row.get(TRAIN_SIZE) == "all" and not row.get("dataset.folds"):  # as a number, it has a place on an axis
         row[TRAIN_SIZE] = group.attempts[0].result["data"]["sizes"].get("train", "all")
     return row
@@ -64,7 +68,7 @@ def _telling_keys(groups: Sequence[Group], rows: list[dict[str, Any]]) -> list[s
     every_key = dict.fromkeys(key for row in rows for key in row)
     keys = [key for key in every_key if len({row[key] for row in rows if key in row}) > 1]
     typed = {override_key(override) for group in groups for override in group.attempts[0].result["overrides"]}
-    optional = [key for key in reversed(keys) if key not in typed - PLACES]
+    optional = [key for key in reversed(keys) if key not in typed - set(PLACES)]
     # The least telling go first: the hash, then what is deepest in the config.
     for key in sorted(optional, key=lambda key: (key != DATA, key in typed, -key.count("."))):
         if key in PLACES:

@@ -7,13 +7,12 @@ from functools import partial
 from regbench.errors import BadInput, suggest
 from regbench.report.differences import SCORED
 from regbench.report.groups import Group
+from regbench.report.sections import Report, Section
 from regbench.report.statistics import Estimate
-from regbench.report.study import Section, Study
 from regbench.report.tables import metric_name, scale_of, seconds_of, with_unit
-from regbench.runs.result import higher_is_better
 
 WEIGHTS = ("weights/sparsity", "weights/l2", "weights/l1", "weights/linf")
-ONLY_IF_ASKED = {"weights/l1", "weights/linf", "seconds", "r2", "accuracy", "balanced_accuracy"}
+ONLY_IF_ASKED = {"weights/l1", "weights/linf", "seconds", "r2", "mae", "accuracy", "balanced_accuracy"}
 MOST_UNASKED = 7
 
 Reader = Callable[[Group], Estimate | None]
@@ -28,7 +27,7 @@ class Measure:
     higher_is_better: bool | None = None  # None where neither is
 
 
-def measures(found: Study, section: Section, asked: Sequence[str]) -> list[Measure]:
+def measures(found: Report, section: Section, asked: Sequence[str]) -> list[Measure]:
     """Those asked for, or else the usual ones. Left out are those that no group has, or that are zero for all."""
     every = _every_measure(found, section)
     usual = [name for name in every if name == section.metric or name not in ONLY_IF_ASKED]
@@ -42,15 +41,17 @@ def measures(found: Study, section: Section, asked: Sequence[str]) -> list[Measu
     return [measure for measure in chosen if measure.panels][: len(asked) or MOST_UNASKED]
 
 
-def check_measures(found: Study, asked: Sequence[str]) -> None:
+def check_measures(found: Report, asked: Sequence[str]) -> None:
     known = dict.fromkeys(name for section in found.sections for name in _every_measure(found, section))
     for name in asked:
         if name not in known:
             raise BadInput(f"--plot {name} is not recorded by these runs. {suggest(name, known)}")
 
 
-def _every_measure(found: Study, section: Section) -> dict[str, Measure]:
+def _every_measure(found: Report, section: Section) -> dict[str, Measure]:
     metric, runs = section.metric, [run for group in section.groups for run in group.runs]
+
+    higher_is_better = section.groups[0].attempts[0].higher_is_better
 
     def score(name: str) -> Measure:
         readers: dict[str, Reader] = {split: partial(Group.score, split=split, metric=name) for split in SCORED}

@@ -1,11 +1,10 @@
 """The sentences that go with the tables: what was counted, what went wrong and how to read the figures."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
-from regbench.report.labels import plain
-from regbench.report.study import Study
+from regbench.report.sections import Report
 from regbench.report.verdicts import Comparison
+from regbench.wording import counted, plain
 
 UNFINISHED = {"diverged": "diverged", "failed": "failed", "interrupted": "unfinished", "not_started": "not started"}
 WHY_NO_VERDICT = {
@@ -13,15 +12,12 @@ WHY_NO_VERDICT = {
     "no examples": "No verdict where a run's per-example results are missing.",
     "no baseline": "No verdict where no run of the baseline finished.",
     "no pairs": "No verdict where a group shares no seed with its baseline.",
+    "no effect": "No effect means the very same figures as the baseline: the regularizer never changed anything.",
     "no dev": "No verdict where there is no dev split.",
 }
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def tally(found: Study) -> str:
+def tally(found: Report) -> str:
     statuses = found.statuses
     sentence = f"{counted(statuses.total(), 'run')} in {counted(len(found.groups), 'group')}"
     if bad := [f"{statuses[status]:,} {word}" for status, word in UNFINISHED.items() if statuses[status]]:
@@ -31,7 +27,7 @@ def tally(found: Study) -> str:
     return sentence + (f". {counted(len(set(found.problems)), 'file')} could not be read." if found.problems else ".")
 
 
-def unfinished(found: Study, most: int) -> list[str]:
+def unfinished(found: Report, most: int) -> list[str]:
     """Runs that ended alike share a line, so that the table stays on the screen."""
     alike = defaultdict(list)
     for run in found.attempts:
@@ -42,13 +38,16 @@ def unfinished(found: Study, most: int) -> list[str]:
         for (status, error), (first, *others) in alike.items()
     ]
     waiting = [f"{sweep} has {counted(count, 'run')} not started." for sweep, count in found.not_started.items()]
-    resumable = waiting or found.statuses["interrupted"]
-    return _first([*waiting, *lines], most) + ["`regbench resume PATH` finishes what was interrupted."] * bool(
-        resumable
+    for section in found.sections:
+        where = f" for {section.column}" if section.column else ""
+        lines += [f"No runs of {label}{where}: {why}" for label, why in section.missing.items()]
+    advice = (
+        ["`regbench resume PATH` finishes what was interrupted."] if waiting or found.statuses["interrupted"] else []
     )
+    return _first([*waiting, *lines], most) + advice
 
 
-def unreadable(found: Study, most: int) -> list[str]:
+def unreadable(found: Report, most: int) -> list[str]:
     return _first(list(dict.fromkeys(found.problems)), most)
 
 
@@ -57,20 +56,24 @@ def _first(lines: list[str], most: int) -> list[str]:
     return [*map(plain, lines[:most]), *rest]
 
 
-def legend(found: Study, comparisons: Sequence[Comparison] | None = None) -> list[str]:
-    """How to read the table. `comparisons` stand in for those with the baselines."""
-    lines = []
+def legend(found: Report) -> list[str]:
+    """How to read the table."""
+    lines, comparisons = [], found.all_comparisons
+    ablations = [(section.ablation, section) for section in found.sections if section.ablation]
     if any(len(group.runs) > 1 for group in found.groups):
         lines.append("± is a 95% interval over seeds.")
     if any(run.scores["dev"] for run in found.attempts):
         noisy = any(group.settings.get("dataset.label_noise") for group in found.groups)
-        lines.append(f"The gap is by how much train{', with its noisy labels,' * noisy} beats dev.")
-    if comparisons is None:
-        comparisons = list(found.comparisons.values())
+        lines.append(f"The gap is by how much train{', with its noisy labels,' if noisy else ''} beats dev.")
+    if not ablations:
         lines += _baseline_lines(found)
+    if any(len(section.groups) > len(ablation.rows) for ablation, section in ablations):
+        lines.append("Each row is the best on dev of the settings tried, which flatters dev: verdicts allow for that.")
     if tested := sum(each.p is not None for each in comparisons):
         allowing = f", allowing for {tested} comparisons" if tested > 1 else ""
-        lines.append(f"The ± of a Δ covers the sample of examples too. Verdicts come from dev{allowing}.")
+        lines.append(
+            f"The ± of a Δ covers the sample of examples too. Verdicts come from {comparisons[0].judged_on}{allowing}."
+        )
     if any(each.verdict == "not clear" and _misses_zero(each) for each in comparisons):
         lines.append("That is why a Δ beyond its ± can be not clear; more seeds may settle it.")
     reasons = {each.words for each in comparisons}
@@ -85,7 +88,7 @@ def legend(found: Study, comparisons: Sequence[Comparison] | None = None) -> lis
 
 
 def _misses_zero(comparison: Comparison) -> bool:
-    dev = comparison.difference("dev")
+    dev = comparison.difference(comparison.judged_on)
     return dev is not None and abs(dev.mean) > (dev.ci95 or 0)
 
 
@@ -93,7 +96,7 @@ def _sees_clean_labels(stack: frozenset[str]) -> bool:
     return bool(stack & {"early_stopping", "distill"})
 
 
-def _baseline_lines(found: Study) -> list[str]:
+def _baseline_lines(found: Report) -> list[str]:
     baselines = set(found.baselines.values())
     lines = []
     if len(baselines) == 1:
@@ -101,7 +104,11 @@ def _baseline_lines(found: Study) -> list[str]:
     elif baselines:
         lines.append("Δ is the difference from the baseline with the same other settings, paired by seed.")
     alone = [group for group in found.groups if group.runs and group not in found.baselines]
-    if alone and len({group.data for group in found.groups}) < len(found.groups):
+    if (
+        alone
+        and not any(group.search for group in alone)
+        and len({group.data for group in found.groups}) < len(found.groups)
+    ):
         which = f"{counted(len(alone), 'group')} had no" if baselines else "No group has a"
         lines.append(f"{which} baseline: add runs without the regularizer, or name one with --baseline.")
     return lines

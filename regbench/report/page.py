@@ -14,14 +14,14 @@ from regbench.errors import BadInput
 from regbench.files import replacing
 from regbench.progress import working
 from regbench.report import figures, notes
-from regbench.report.ablation import Ablation
 from regbench.report.charts import Chart, styled
 from regbench.report.commands import train_commands
+from regbench.report.document import section_tables
 from regbench.report.findings import findings, shared_setup
 from regbench.report.measures import check_measures
-from regbench.report.study import Section, Study
+from regbench.report.sections import Report, Section
 from regbench.report.sweeps import sweep_charts
-from regbench.report.tables import Table, section_tables
+from regbench.report.tables import Table
 
 MOST_SECTIONS_DRAWN = 6
 MOST_TROUBLES_SHOWN = 50
@@ -39,7 +39,7 @@ class Part:
 
 @dataclass
 class Page:
-    found: Study
+    found: Report
     title: str
     claim: str
     parts: list[Part]
@@ -91,14 +91,13 @@ class Page:
 
 
 def compose_page(
-    found: Study,
+    found: Report,
     title: str | None = None,
     claim: str = "",
     charts: Sequence[Chart] = (),
     tables: Sequence[Table] = (),
     plots: Sequence[str] = (),
     commands: Sequence[str] = (),
-    ablation: Ablation | None = None,
 ) -> Page:
     """`charts` and `tables` go ahead of the page's own; draw such charts inside `charts.styled()`.
 
@@ -106,23 +105,30 @@ def compose_page(
     """
     check_measures(found, plots)
     with styled():
-        parts = [_part(found, section, plots, ablation) for section in found.sections]
+        parts = [_part(found, section, plots) for section in found.sections]
     parts[0].charts[:0], parts[0].tables[:0] = charts, tables
     data = ", ".join(dict.fromkeys(section.data for section in found.sections))
-    legend = ablation.legend() if ablation else notes.legend(found)
     commands = commands or [command for section in found.sections for command in train_commands(section.groups)]
-    return Page(found, title or f"Regularizers on {data}", claim, parts, legend, list(commands))
+    return Page(found, title or f"Regularizers on {data}", claim, parts, notes.legend(found), list(commands))
 
 
-def _part(found: Study, section: Section, plots: Sequence[str], ablation: Ablation | None) -> Part:
-    tables = ablation.tables(detailed=True) if ablation else section_tables(found, section, detailed=True)
-    part = Part(section, ablation.findings() if ablation else findings(found, section), tables, [])
+def section_charts(found: Report, section: Section, plots: Sequence[str] = ()) -> list[Chart]:
+    """Call it inside `charts.styled()`."""
+    compared = [(group.label, found.comparisons[group]) for group in section.groups if group in found.comparisons]
+    questions = section.ablation.questions() if section.ablation else {"Differences from the baseline": compared}
+    return [
+        *(chart for title, rows in questions.items() for chart in figures.differences(title, rows)),
+        *sweep_charts(found, section, plots),
+        *figures.curves(found, section),
+        *figures.reliability_diagrams(found, section),
+    ]
+
+
+def _part(found: Report, section: Section, plots: Sequence[str]) -> Part:
+    sentences = section.ablation.findings() if section.ablation else findings(found, section)
+    part = Part(section, sentences, section_tables(found, section, detailed=True), [])
     if section in found.sections[:MOST_SECTIONS_DRAWN]:
-        compared = [(group.label, found.comparisons[group]) for group in section.groups if group in found.comparisons]
-        for title, rows in (ablation.questions() if ablation else {"Differences from the baseline": compared}).items():
-            part.charts += figures.differences(title, rows)
-        part.charts += sweep_charts(found, section, plots)
-        part.charts += [*figures.curves(found, section), *figures.reliability_diagrams(found, section)]
+        part.charts += section_charts(found, section, plots)
     else:
         part.findings.append(f"Only the first {MOST_SECTIONS_DRAWN} data sets have figures; report this one by itself.")
     return part

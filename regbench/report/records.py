@@ -5,17 +5,19 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-from regbench.report.groups import Group, stack_name
-from regbench.report.labels import as_typed, plain
+from regbench.config.keys import stack_name
+from regbench.report.groups import Group
+from regbench.report.labels import as_typed
 from regbench.report.runs import SPLITS
+from regbench.report.sections import Report, Section
 from regbench.report.statistics import Estimate
-from regbench.report.study import Section, Study
 from regbench.report.tables import seconds_of
 from regbench.report.verdicts import Comparison
 from regbench.spreadsheets import inert
+from regbench.wording import plain
 
 
-def study_record(found: Study) -> dict[str, Any]:
+def report_record(found: Report) -> dict[str, Any]:
     unfinished: list[dict[str, Any]] = [
         {"folder": str(run.folder), "status": run.result["status"], "error": run.result["error"]}
         for run in found.attempts
@@ -30,12 +32,13 @@ def study_record(found: Study) -> dict[str, Any]:
     }
 
 
-def _group_record(found: Study, section: Section, group: Group) -> dict[str, Any]:
+def _group_record(found: Report, section: Section, group: Group) -> dict[str, Any]:
     comparison = found.comparisons.get(group)
     titles = dict.fromkeys(title for run in group.runs for title in run.evaluation)
     return {
         "label": group.label,
         "data": section.data,
+        "column": section.column,
         "metric": group.metric,
         "stack": stack_name(group.stack),
         "settings": group.shown,
@@ -44,6 +47,8 @@ def _group_record(found: Study, section: Section, group: Group) -> dict[str, Any
         **score_record(group),
         "gap": _figures(group.estimate(lambda run: run.gap(group.metric))),
         "seconds": _figures(group.estimate(seconds_of)),
+        "tuned": any(each.is_tuned for each in found.all_comparisons if group in (each.group, each.baseline)),
+        "chosen": group.search.chosen if group.search else {},
         "is_baseline": found.is_baseline(group),
         "vs_baseline": comparison and comparison_record(comparison),
         "eval": {title: _figures(group.evaluated(title)) for title in titles},
@@ -64,6 +69,7 @@ def comparison_record(comparison: Comparison) -> dict[str, Any]:
         **{split: {name: _figures(e) for name, e in by.items()} for split, by in comparison.differences.items()},
         "p": comparison.p,
         "verdict": comparison.verdict,
+        "judged_on": comparison.judged_on,
         "test_contradicts": comparison.test_contradicts,
     }
 
@@ -72,15 +78,22 @@ def _figures(estimate: Estimate | None) -> dict[str, float | None] | None:
     return None if estimate is None else {"mean": estimate.mean, "std": estimate.std, "ci95": estimate.ci95}
 
 
-def as_csv(records: list[dict[str, Any]]) -> str:
-    """A row for each record, with its nested keys joined by dots."""
+def as_rows(records: list[dict[str, Any]]) -> tuple[list[str], list[dict[str, Any]]]:
+    """The columns, and a row for each record with its nested keys joined by dots."""
     rows = [dict(_cells(record)) for record in records]
-    output = io.StringIO()
     keys = dict.fromkeys(key for row in rows for key in row)
-    columns = sorted(keys, key=lambda key: list(records[0]).index(key.partition(".")[0]))
+    return sorted(keys, key=lambda key: list(records[0]).index(key.partition(".")[0])), rows
+
+
+def as_csv(records: list[dict[str, Any]]) -> str:
+    columns, rows = as_rows(records)
+    output = io.StringIO()
     writer = csv.DictWriter(output, columns, lineterminator="\n")
     writer.writeheader()
-    writer.writerows(rows)
+    for row in rows:
+        writer.writerow(
+            {key: cell if type(cell) in (int, float) else inert(plain(as_typed(cell))) for key, cell in row.items()}
+        )
     return output.getvalue()
 
 
@@ -88,7 +101,5 @@ def _cells(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, obje
     for key, value in record.items():
         if isinstance(value, dict):
             yield from _cells(value, f"{prefix}{plain(key)}.")
-        elif isinstance(value, str | tuple | bool):
-            yield prefix + key, inert(plain(as_typed(value)))
-        elif isinstance(value, int | float):
+        elif isinstance(value, str | tuple | int | float):
             yield prefix + key, value

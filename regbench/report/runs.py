@@ -8,26 +8,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
-from regbench.errors import BadInput
-from regbench.runs.result import (
-    CURVES,
-    EVALUATION,
-    EXAMPLES,
-    FORMAT,
-    RESULT,
-    Result,
-    Status,
-    higher_is_better,
-    read_result,
-)
+from regbench.errors import MALFORMED
+from regbench.runs.identity import Identity, group_identity, settings_of
+from regbench.runs.result import CURVES, EVALUATION, EVALUATION_FORMAT, EXAMPLES, Result, read_result
+from regbench.tasks.metrics import METRICS, Metric, higher_is_better, stored_metric
 
 SPLITS = ("train", "dev", "test")
-# What using JSON or arrays of the wrong shape raises.
-MALFORMED = (ValueError, KeyError, TypeError, AttributeError, IndexError)
 
 
 @dataclass(eq=False)
@@ -55,16 +45,24 @@ class Run:
     def data_hash(self) -> str:
         return str(self.result["environment"].get("data_hash"))
 
-    @property
-    def file_hashes(self) -> dict[str, str]:
-        return self.result["environment"].get("file_hashes", {})
+    @cached_property
+    def identity(self) -> Identity:
+        return group_identity(self.result)
+
+    def higher_is_better(self, metric: str) -> bool:
+        return bool(self.result["higher_is_better"]) if metric == self.result["metric"] else higher_is_better(metric)
+
+    def known_metric(self, name: str) -> Metric | None:
+        """One whose intervals can be made from this run's examples."""
+        is_own = name == self.result["metric"] and name not in METRICS
+        return stored_metric(self.higher_is_better(name)) if is_own else METRICS.get(name)
 
     def gap(self, metric: str) -> float | None:
         """By how much train is better than dev."""
         train, dev = self.scores["train"].get(metric), self.scores["dev"].get(metric)
         if train is None or dev is None:
             return None
-        return train - dev if higher_is_better(metric) else dev - train
+        return train - dev if self.higher_is_better(metric) else dev - train
 
     @cached_property
     def curves(self) -> dict[str, np.ndarray]:
@@ -95,47 +93,9 @@ class Run:
 
 def read_run(folder: Path, problems: list[str]) -> Run:
     result = read_result(folder)
-    try:
-        settings = dict(_flatten(result["config"]))
-        scores = {split: _numbers(result["metrics"].get(split) or {}) for split in SPLITS}
-        _check_kinds(result, settings)
-    except MALFORMED as error:
-        raise BadInput(f"{folder / RESULT} is damaged: some of its values are not what a run writes.") from error
-    return Run(folder, result, settings, scores, _read_evaluation(folder / EVALUATION, problems), problems)
-
-
-def _check_kinds(result: Result, settings: dict[str, Any]) -> None:
-    stack = result["config"].get("reg") or {}
-    kinds: list[tuple[Any, Any]] = [
-        (settings["seed"], int),
-        (settings.get("dataset.fold") or 0, int),
-        (result["metric"], str),
-        (result["seconds"], int | float),
-        (result["selected_epoch"], int | None),
-        (result["environment"], dict),
-        *((value, str) for value in result["environment"].get("file_hashes", {}).values()),
-        (result["data"]["sizes"], dict),
-        *((size, int) for size in result["data"]["sizes"].values()),
-        (result["idle"], list),
-        *((node, dict) for node in stack.values()),
-        *((override, str) for override in result["overrides"]),
-    ]
-    if result["status"] not in get_args(Status) or not all(isinstance(value, kind) for value, kind in kinds):
-        raise TypeError
-
-
-def _flatten(node: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in node.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield (prefix[:-1] if key == "choice" else prefix + key), _hashable(value)
-
-
-def _hashable(value: Any) -> Any:
-    if isinstance(value, list):
-        return tuple(map(_hashable, value))
-    return json.dumps(value, sort_keys=True) if isinstance(value, dict) else value
+    scores = {split: _numbers(result["metrics"].get(split, {})) for split in SPLITS}
+    evaluation = _read_evaluation(folder / EVALUATION, problems)
+    return Run(folder, result, settings_of(result["config"]), scores, evaluation, problems)
 
 
 def _numbers(values: dict[str, Any]) -> dict[str, float]:
@@ -145,9 +105,11 @@ def _numbers(values: dict[str, Any]) -> dict[str, float]:
 def _read_evaluation(path: Path, problems: list[str]) -> dict[str, float]:
     try:
         saved = json.loads(path.read_bytes())
-        if saved["format"] <= FORMAT:
+        if saved["format"] <= EVALUATION_FORMAT:
             return _numbers(dict(_evaluation_columns(saved)))
-        problems.append(f"{path} has format {saved['format']}, and this regbench reads up to {FORMAT}. Upgrade it.")
+        problems.append(
+            f"{path} has format {saved['format']}, and this regbench reads up to {EVALUATION_FORMAT}. Upgrade it."
+        )
     except FileNotFoundError:
         pass
     except (OSError, *MALFORMED):

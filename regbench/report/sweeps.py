@@ -12,12 +12,13 @@ from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
+from regbench.config.keys import stack_name
 from regbench.report.charts import COLOURS, INK, MUTED, Chart, add_legend, panels, shortened
-from regbench.report.groups import Group, stack_name
+from regbench.report.groups import Group
 from regbench.report.labels import as_overrides, as_typed
 from regbench.report.measures import Measure, Reader, measures
+from regbench.report.sections import Report, Section
 from regbench.report.statistics import Estimate
-from regbench.report.study import Section, Study
 from regbench.report.tables import formatter
 
 MOST_SWEPT = 3
@@ -30,7 +31,7 @@ REFERENCE_STYLES = ("--", ":", "-.")
 Series = dict[str, list[Group]]  # by what the groups share
 
 
-def sweep_charts(found: Study, section: Section, asked: Sequence[str]) -> Iterator[Chart]:
+def sweep_charts(found: Report, section: Section, asked: Sequence[str]) -> Iterator[Chart]:
     groups = [group for group in section.groups if group.runs]
     numbers = [
         name for name in dict.fromkeys(name for group in groups for name in group.shown) if _values(groups, name)

@@ -1,19 +1,29 @@
 """The report's columns as text, for every format that people read."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from regbench.report.groups import Group, stack_name
-from regbench.report.labels import plain
+from regbench.config.keys import stack_name
+from regbench.report.groups import Group
 from regbench.report.runs import Run
+from regbench.report.sections import Report, Section
 from regbench.report.statistics import Estimate
-from regbench.report.study import Section, Study
 from regbench.report.verdicts import Comparison
+from regbench.wording import duration, plain
 
 SHARES = ("accuracy", "ece", "f1", "auc", "sparsity")  # shown in percent
-NAMES = {"ece": "ECE", "rmse": "RMSE", "r2": "R²", "auc": "AUC", "macro_f1": "macro-F1", "top5_accuracy": "top-5"}
+NAMES = {
+    "ece": "ECE",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+    "auc": "AUC",
+    "macro_f1": "macro-F1",
+    "top5_accuracy": "top-5",
+}
 VERDICT = "verdict"
 
 
@@ -48,14 +58,14 @@ def metric_name(metric: str) -> str:
 
 
 def scale_of(metric: str) -> int:
-    return 100 if metric.endswith(SHARES) else 1
+    return 100 if re.split("[ _/]", metric)[-1] in SHARES else 1
 
 
 def with_unit(metric: str) -> str:
     return metric_name(metric) + (" (%)" if scale_of(metric) > 1 else "")
 
 
-def section_table(found: Study, section: Section, detailed: bool = False) -> Table:
+def section_table(found: Report, section: Section, detailed: bool = False, with_chosen: bool = True) -> Table:
     """`detailed` adds the test split's loss and calibration, where there is room."""
     groups, metric = section.groups, section.metric
     comparisons = [found.comparisons.get(group) for group in groups]
@@ -76,13 +86,10 @@ def section_table(found: Study, section: Section, detailed: bool = False) -> Tab
         [
             score_columns(groups, metric),
             versus,
+            [Column("chosen", [_chosen(group) if with_chosen else "" for group in groups])],
             [*others, _gaps(groups, metric), _times(groups)],
         ],
     )
-
-
-def section_tables(found: Study, section: Section, detailed: bool = False) -> list[Table]:
-    return [section_table(found, section, detailed), *evaluation_tables(section.groups)]
 
 
 def evaluation_tables(groups: Sequence[Group]) -> list[Table]:
@@ -94,12 +101,19 @@ def evaluation_tables(groups: Sequence[Group]) -> list[Table]:
     return [Table("From regbench eval, on test", labels, blocks)] if groups else []
 
 
+def _chosen(group: Group) -> str:
+    chosen = group.search.chosen if group.search else {}
+    return plain(" ".join(f"{key.rpartition('.')[2]}={value:g}" for key, value in chosen.items()))
+
+
 def _subject(section: Section) -> str:
     """The data, with the model and the stack where the labels do not name them."""
     models = {group.settings.get("model.name") or group.settings.get("model") for group in section.groups}
     stacks = {stack_name(group.stack) if group.shown else "none" for group in section.groups}
     shared = [next(iter(each)) for each in (models, stacks) if len(each) == 1]
-    return plain(", ".join([section.data, *(str(each) for each in shared if each not in (None, "none"))]))
+    return plain(
+        ", ".join(str(each) for each in [section.data, *shared, section.column] if each not in (None, "none", ""))
+    )
 
 
 def score_columns(groups: Sequence[Group], metric: str) -> list[Column]:
@@ -153,16 +167,11 @@ def _gaps(groups: Sequence[Group], metric: str) -> Column:
 
 def _times(groups: Sequence[Group]) -> Column:
     seconds = _means(group.estimate(seconds_of) for group in groups)
-    return Column("time", ["" if each is None else _duration(each) for each in seconds], seconds)
+    return Column("time", ["" if each is None else duration(each) for each in seconds], seconds)
 
 
 def seconds_of(run: Run) -> float:
     return run.result["seconds"]
-
-
-def _duration(seconds: float) -> str:
-    amount, unit = (seconds, "s") if seconds < 120 else (seconds / 60, "m") if seconds < 7200 else (seconds / 3600, "h")
-    return f"{amount:.{1 if amount < 9.95 else 0}f}{unit}"
 
 
 def _evaluation_column(groups: Sequence[Group], title: str) -> Column:

@@ -1,4 +1,7 @@
-"""Helps, hurts or not clear: from dev alone, allowing for the number of comparisons."""
+"""Helps, hurts or not clear, allowing for the number of comparisons.
+
+A verdict comes from dev, unless dev has chosen the two sides' settings. It then comes from test, which chose nothing.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,9 +12,8 @@ from regbench.progress import silent, working
 from regbench.report.differences import Baseline, BySplit
 from regbench.report.discovery import RUNS_READ_AT_ONCE
 from regbench.report.groups import Group
-from regbench.report.influence import INFLUENCES
 from regbench.report.statistics import LEVEL, Estimate, holm
-from regbench.runs.result import higher_is_better
+from regbench.tasks.metrics import METRICS
 
 Verdict = Literal["helps", "hurts", "not clear"]
 
@@ -21,19 +23,47 @@ class Comparison:
     group: Group
     baseline: Group
     differences: BySplit  # the group less the baseline
-    p: float | None = None  # on dev, raised for the number of comparisons
+    judged_on: str = "dev"
+    control: "Comparison | None" = None  # the same two stacks at equal settings, where each side was searched
+    p: float | None = None  # raised for the number of comparisons
 
     def difference(self, split: str) -> Estimate | None:
         return self.differences[split].get(self.group.metric)
 
     @property
+    def unadjusted_p(self) -> float | None:
+        """A difference counts only if the control shows it too, so one that is the luck of a search does not."""
+        own = self.difference(self.judged_on)
+        if own is None or own.p is None or self.control is None:
+            return own.p if own else None
+        control = self.control.difference(self.judged_on)
+        if control is None:  # one side cannot be trained at the other's settings, which is no luck of the search
+            return own.p
+        return max(own.p, control.p) if control.p is not None and own.mean * control.mean > 0 else 1.0
+
+    @property
+    def is_tuned(self) -> bool:
+        """Whether both sides had the same search: as many trials, or all that there were to try."""
+        own, other = self.group.search, self.baseline.search
+        if own is None or other is None:
+            return False
+        fewer = min(own, other, key=lambda search: len(search.trials))
+        return len(own.trials) == len(other.trials) or fewer.is_exhausted
+
+    @property
+    def has_no_effect(self) -> bool:
+        """Whether a regularizer that should have acted left every figure just as the baseline has it."""
+        theirs = [run.scores for run in self.baseline.runs]
+        return self.group.acting > self.baseline.acting and all(run.scores in theirs for run in self.group.runs)
+
+    @property
     def verdict(self) -> Verdict | None:
-        dev = self.difference("dev")
-        if dev is None or self.p is None:
+        difference = self.difference(self.judged_on)
+        if difference is None or self.p is None:
             return None
         if self.p >= LEVEL:
             return "not clear"
-        return "helps" if (dev.mean > 0) == higher_is_better(self.group.metric) else "hurts"
+        return "helps" if (difference.mean > 0) == self.group.higher_is_better else "hurts"
 
     @property
     def test_contradicts(self) -> bool:
@@ -43,8 +73,11 @@ class Comparison:
     @property
     def words(self) -> str:
         """The verdict, or why there is none."""
+        if self.group.runs and self.has_no_effect:
+            return "no effect"
         if self.verdict:
-            return self.verdict + (" (test disagrees)" if self.test_contradicts else "")
+            other = "test" if self.judged_on == "dev" else "dev"
+            return self.verdict + (f" ({other} disagrees)" if self.test_contradicts else "")
         if dev := self.difference("dev"):
             return "one seed" if dev.n == 1 else "no examples"
         if not self.baseline.runs:
@@ -52,7 +85,9 @@ class Comparison:
         return "no dev" if self.difference("test") else "no pairs"
 
 
-def compare(pairs: Iterable[tuple[Group, Group]], every_metric: bool = False) -> list[Comparison]:
+def compare(
+    pairs: Iterable[tuple[Group, Group]], every_metric: bool = False, judged_on: str = "dev"
+) -> list[Comparison]:
     """Judges each (group, baseline). The chance of any false verdict among them all is held to the level."""
     by_baseline = defaultdict(list)
     for group, baseline in pairs:
@@ -61,9 +96,9 @@ def compare(pairs: Iterable[tuple[Group, Group]], every_metric: bool = False) ->
     runs = sum(len(group.runs) for groups in by_baseline.values() for group in groups)
     with (working if runs > RUNS_READ_AT_ONCE else silent)("Comparing runs", runs) as advance:
         for group, others in by_baseline.items():
-            reference = Baseline(group, list(dict.fromkeys([group.metric, *(INFLUENCES if every_metric else ())])))
+            reference = Baseline(group, list(dict.fromkeys([group.metric, *(METRICS if every_metric else ())])))
             for other in others:
-                comparisons.append(Comparison(other, group, reference.differences(other)))
+                comparisons.append(Comparison(other, group, reference.differences(other), judged_on))
                 advance(len(other.runs))
     allow_for_their_number(comparisons, [1] * len(comparisons))
     return comparisons
@@ -72,9 +107,9 @@ def compare(pairs: Iterable[tuple[Group, Group]], every_metric: bool = False) ->
 def allow_for_their_number(comparisons: Sequence[Comparison], candidates: Sequence[int]) -> None:
     """Sets each one's p. `candidates` are the numbers of comparisons that each was picked from, by dev."""
     tested = [
-        (each, dev.p * count)
+        (each, p * count)
         for each, count in zip(comparisons, candidates, strict=True)
-        if (dev := each.difference("dev")) and dev.p is not None
+        if (p := each.unadjusted_p) is not None
     ]
     for (comparison, _), p in zip(tested, holm([p for _, p in tested]), strict=True):
         comparison.p = p

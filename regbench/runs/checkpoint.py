@@ -1,4 +1,4 @@
-"""A run's state between two epochs, saved by the clock: an epoch can be shorter than a save."""
+"""A run's state between two epochs. It is saved by the clock, since an epoch can be shorter than a save."""
 
 import time
 from pathlib import Path
@@ -6,33 +6,35 @@ from typing import Any
 
 import torch
 
-from regbench.files import replacing
-from regbench.runs.result import FORMAT
+from regbench.files import is_sound_archive, replacing
+from regbench.runs.result import CHECKPOINT, FORMAT
 from regbench.training.state import State
 
-CHECKPOINT = "checkpoint.pt"
 SECONDS_BETWEEN_SAVES = 2.0
 MOST_TIME_SAVING = 0.02  # of the run's
 
 
 class Checkpoints:
-    def __init__(self, folder: Path) -> None:
-        self.file = folder / CHECKPOINT
+    def __init__(self, folder: Path, identity: str) -> None:
+        self.file, self.identity = folder / CHECKPOINT, identity
         self.due = time.monotonic() + SECONDS_BETWEEN_SAVES
 
-    def read(self) -> dict[str, Any] | None:
-        """Its `state` and `seconds`. Without a sound one the run starts over, and comes to the same result."""
+    def read(self, model_is_packaged: bool) -> dict[str, Any] | None:
+        """Its `state` and `seconds`. Without a sound one of its own, the run starts over, to the same result."""
         try:
             saved = torch.load(self.file, map_location="cpu", weights_only=True)
-            return saved if saved["format"] == FORMAT else None
+            # Format 1 did not say whose it was, and kept other models' optimizer state in another order.
+            is_ours = model_is_packaged if saved["format"] == 1 else saved["identity"] == self.identity
         except Exception:  # damage shows as almost any error
             return None
+        return saved if is_ours and is_sound_archive(self.file) else None
 
     def save_if_due(self, state: State, seconds: float) -> None:
         started = time.monotonic()
         if started >= self.due and not state.finished:
+            content = {"format": FORMAT, "identity": self.identity, "state": state.state_dict(), "seconds": seconds}
             with replacing(self.file) as file:
-                torch.save({"format": FORMAT, "state": state.state_dict(), "seconds": seconds}, file)
+                torch.save(content, file)
             self.due = started + max(SECONDS_BETWEEN_SAVES, (time.monotonic() - started) / MOST_TIME_SAVING)
 
     def discard(self) -> None:

@@ -23,10 +23,10 @@ PICTURE_SIDE = 256  # pixels, about
 
 
 class Events:
-    def __init__(self, folder: Path, first_step: int = 0) -> None:
-        """TensorBoard forgets whatever earlier files in the folder hold from `first_step` on."""
+    def __init__(self, folder: Path | None, first_step: int = 0) -> None:
+        """TensorBoard forgets what earlier files in the folder hold from `first_step` on. No folder keeps no events."""
         name = f"events.out.tfevents.{time.time():.6f}.{socket.gethostname()}.{os.getpid()}"
-        self._records = RecordWriter((folder / name).open("wb"))
+        self._records = RecordWriter((folder / name).open("xb") if folder else io.BytesIO())
         self._write(file_version="brain.Event:2")
         self._write(step=first_step, session_log=SessionLog(status=SessionLog.START))
 

@@ -2,13 +2,18 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, get_args
 
-from regbench.errors import BadInput, check_format
+from regbench.config.stored import as_stored, from_stored
+from regbench.errors import MALFORMED, BadInput, NewerFormat, check_format
+from regbench.files import is_sound_archive, write_json
+from regbench.models import MODEL
 
-FORMAT = 1
+FORMAT, EVALUATION_FORMAT = 2, 1
 
 RESULT = "result.json"
+CHECKPOINT = "checkpoint.pt"
+LOG = "train.log"
 CURVES = "curves.json"  # {tag: [its value after each epoch]}, with TensorBoard's tags
 # For dev and test, one entry an example: SPLIT_row (its number in the source), SPLIT_target, SPLIT_prediction,
 # SPLIT_loss and, for classes, SPLIT_confidence. A regression's target and prediction are (n, outputs), in its units.
@@ -16,15 +21,7 @@ EXAMPLES = "examples.npz"
 EVALUATION = "eval.json"
 
 Status = Literal["finished", "diverged", "failed", "interrupted"]
-SETTLED = ("finished", "diverged")  # training such a run again would change nothing
 Metrics = dict[str, dict[str, float]]  # split, then metric
-
-
-class DataSummary(TypedDict):
-    task: Literal["classification", "regression"]
-    classes: list[str]
-    sizes: dict[str, int]
-    source_hash: str  # shared by the folds of one k-fold
 
 
 class Result(TypedDict):
@@ -36,32 +33,73 @@ class Result(TypedDict):
     name: str
     overrides: list[str]  # `regbench train` with these repeats the run
     metric: str  # what "best on dev" means
+    higher_is_better: bool
     epochs_run: int
     selected_epoch: int | None
     seconds: float
     parameters: int
     idle: list[str]  # the regularizers that were at zero strength
     metrics: Metrics  # of the saved model; empty unless the run finished
-    data: DataSummary
+    data: dict[str, Any]  # task, classes, sizes and source_hash, which the folds of one k-fold share
     config: dict[str, Any]  # with every `auto` resolved; a group's file is named by its key `choice`
-    environment: dict[str, Any]  # versions, device, precision, threads and data_hash
+    environment: dict[str, Any]  # versions, hardware, and the hashes of the data, files and code that it read
+
+
+def write_result(folder: Path, result: Result) -> None:
+    write_json(folder / RESULT, result | {"config": as_stored(result["config"])})
 
 
 def read_result(folder: Path) -> Result:
+    """A result of any format, in today's form. Its `format` stays that of the file."""
     path = folder / RESULT
     try:
         result = json.loads(path.read_bytes())
         check_format(path, result["format"], FORMAT)
+        result.setdefault("higher_is_better", result["metric"].endswith("accuracy"))  # format 1 did not say
+        if missing := Result.__required_keys__ - result.keys():
+            raise BadInput(f"{path} is damaged: it has no {', '.join(sorted(missing))}.")
+        result["config"] = from_stored(result["config"], result["format"])
+        _check_kinds(result)
     except BadInput:
         raise
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}. Give the folder of a run.") from error
-    except (ValueError, KeyError, TypeError) as error:
+    except MALFORMED as error:
         raise BadInput(f"{path} is damaged: it is not the JSON that a run writes.") from error
-    if missing := Result.__required_keys__ - result.keys():
-        raise BadInput(f"{path} is damaged: it has no {', '.join(sorted(missing))}.")
     return result
 
 
-def higher_is_better(metric: str) -> bool:
-    return metric.endswith(("accuracy", "r2"))
+def result_so_far(folder: Path) -> Result | None:
+    """None if the run has not started, or if its result is damaged and must be written again."""
+    try:
+        return read_result(folder)
+    except NewerFormat:
+        raise
+    except BadInput:
+        return None
+
+
+def is_settled(result: Result, folder: Path, with_model: bool = True) -> bool:
+    """Whether training the run again would change nothing: it diverged, or it finished and its files are sound."""
+    if result["status"] != "finished":
+        return result["status"] == "diverged"
+    archives = (EXAMPLES, MODEL) if with_model else (EXAMPLES,)
+    return (folder / CURVES).is_file() and all(is_sound_archive(folder / name) for name in archives)
+
+
+def _check_kinds(result: Result) -> None:
+    config, environment = result["config"], result["environment"]
+    hashes = environment.get("file_hashes", {}) | environment.get("code_hashes", {})
+    kinds: list[tuple[Any, Any]] = [
+        (config["seed"], int),
+        (config["dataset"].get("fold") or 0, int),
+        (result["metric"], str),
+        (result["seconds"], int | float),
+        (result["selected_epoch"], int | None),
+        (result["idle"], list),
+        *((value, str) for value in (*hashes.values(), *result["overrides"])),
+        *((size, int) for size in result["data"]["sizes"].values()),
+        *((node, dict) for node in (*config["reg"].values(), *result["metrics"].values())),
+    ]
+    if result["status"] not in get_args(Status) or not all(isinstance(value, kind) for value, kind in kinds):
+        raise TypeError

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 import torch
 
 from regbench.data.dataset import Dataset, Split, as_raw
-from regbench.data.schema import Schema
-from regbench.evaluation.losses import dense_targets
 from regbench.randomness import Stream
-from regbench.regularizers.base import Batch
+from regbench.regularizers.base import Batch, Plan
 from regbench.regularizers.stack import Stack
 from regbench.transfer import send
 
@@ -27,20 +26,27 @@ def batch_sizes(examples: int, batch_size: int) -> list[int]:
     return [batch_size] * whole + ([rest] if rest else [])
 
 
-def batches(split: Split, schema: Schema, batch_size: int, stack: Stack, rng: Stream) -> Iterator[Batch]:
+def batches(split: Split, plan: Plan, stack: Stack, rng: Stream, first_step: int = 0) -> Iterator[Batch]:
     """One epoch, in the order that `rng` gives."""
-    sizes = batch_sizes(len(split), batch_size)
-    per_chunk = max(min(CHUNK_EXAMPLES, CHUNK_VALUES // math.prod(schema.shape)) // batch_size, 1)
-    chunks = [sizes[start : start + per_chunk] for start in range(0, len(sizes), per_chunk)]
+    schema, sizes = plan.data.schema, batch_sizes(len(split), plan.batch_size)
+    values_each = max(math.prod(schema.shape), schema.outputs)
+    per_chunk = max(min(CHUNK_EXAMPLES, CHUNK_VALUES // values_each) // plan.batch_size, 1)
+    # A chunk is augmented at once, so it ends where a regularizer is switched on or off.
+    switches = (step - first_step for step in stack.switches if 0 < step - first_step < len(sizes))
+    chunks = [
+        sizes[start:stop] for start, stop in pairwise(sorted({*range(0, len(sizes), per_chunk), *switches, len(sizes)}))
+    ]
     order = send(torch.from_numpy(rng.host.permutation(len(split))), split.rows.device)
+    class_weights = send(torch.tensor(schema.class_weights), rng.device) if schema.class_weights else None
     for chunk, positions in zip(chunks, order.split(list(map(sum, chunks))), strict=True):
         inputs, targets, indices = (
             send(values, rng.device) for values in (split.stored(positions), split.targets[positions], positions)
         )
         inputs, views = stack.images(inputs)
-        columns = (inputs, dense_targets(targets, schema), indices, *views.values())
-        for x, y, index, *others in zip(*(column.split(chunk) for column in columns), strict=True):
-            yield Batch(as_raw(x), y, index, dict(zip(views, map(as_raw, others), strict=True)))
+        columns = (inputs, plan.task.dense(targets), targets, indices, *views.values())
+        for x, y, labels, index, *others in zip(*(column.split(chunk) for column in columns), strict=True):
+            weights = None if class_weights is None else class_weights[labels, None]
+            yield Batch(as_raw(x), y, index, dict(zip(views, map(as_raw, others), strict=True)), weights=weights)
 
 
 def splits_on(device: torch.device, data: Dataset) -> dict[str, Split]:

@@ -5,20 +5,19 @@ from collections.abc import Mapping
 import torch
 from torch import nn
 
-from regbench.evaluation.metrics import Examples, summarize
 from regbench.models.roles import parameters_by_role
+from regbench.tasks.figures import Judged
+from regbench.tasks.task import Task
 
 Figures = dict[str, float]
 
 
-def split_figures(examples: Mapping[str, Examples]) -> Figures:
-    figures = {f"{name}/{split}": value for split in examples for name, value in summarize(examples[split]).items()}
-    if "dev" in examples:  # each gap is how much better train looks than dev
-        figures["gap/loss"] = figures["loss/dev"] - figures["loss/train"]
-        if "accuracy/dev" in figures:
-            figures["gap/accuracy"] = figures["accuracy/train"] - figures["accuracy/dev"]
-        else:
-            figures["gap/rmse"] = figures["rmse/dev"] - figures["rmse/train"]
+def split_figures(task: Task, judged: Mapping[str, Judged]) -> Figures:
+    figures = {f"{name}/{split}": value for split in judged for name, value in task.summarize(judged[split]).items()}
+    if "train" in judged and "dev" in judged:
+        for name in "loss", task.metrics[0]:  # each gap is how much better train looks than dev
+            train, dev = figures[f"{name}/train"], figures[f"{name}/dev"]
+            figures[f"gap/{name}"] = train - dev if task.higher_is_better(name) else dev - train
     return figures
 
 

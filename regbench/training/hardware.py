@@ -4,6 +4,8 @@ import ctypes
 import os
 import platform
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Literal
 
@@ -13,6 +15,7 @@ from torch import nn
 from regbench.data.schema import Schema
 from regbench.errors import BadInput
 from regbench.models.network import is_convolutional
+from regbench.progress import tell
 
 Precision = Literal["fp32", "bf16", "fp16"]
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -24,16 +27,57 @@ WORK_FOR_A_THREAD = 3_000_000
 WORK_FOR_HALF_PRECISION = 16_000_000  # below it, the casts cost more than they save
 
 
+_most_threads, _own_gpu = MOST_AUTO_THREADS, 0
+
+
+def keep_to(threads: int, gpu: int | None) -> None:
+    """Sets what `auto` may take in this process, which is one of several workers."""
+    global _most_threads, _own_gpu
+    _most_threads, _own_gpu = min(threads, MOST_AUTO_THREADS), gpu or 0
+
+
 def choose_device(name: str) -> torch.device:
-    gpus, has_mps = (0, False) if name == "cpu" else (torch.cuda.device_count(), torch.backends.mps.is_available())
+    gpus, has_mps = (0, False) if name == "cpu" else (usable_gpus(), torch.backends.mps.is_available())
     available = ["cpu", *(f"cuda:{index}" for index in range(gpus)), *(["mps"] if has_mps else [])]
     if name == "auto":
-        return torch.device(available[1] if len(available) > 1 else "cpu")
+        return torch.device(f"cuda:{_own_gpu}" if gpus else available[-1])
     if not re.fullmatch(r"cpu|cuda(:\d+)?|mps", name):
         raise BadInput(f"device={name} is unknown. Choose from: auto, cpu, cuda, cuda:N, mps.")
-    if (exact := "cuda:0" if name == "cuda" else name) not in available:
+    if (exact := f"cuda:{_own_gpu}" if name == "cuda" else name) not in available:
         raise BadInput(f"device={name}, but torch finds no such GPU here. Use device={' or '.join(available)}.")
     return torch.device(exact)
+
+
+@cache
+def usable_gpus() -> int:
+    """torch also counts a card that is too old for its kernels, or whose driver is. So one is tried."""
+    count = torch.cuda.device_count()
+    try:
+        if count:
+            torch.ones(1, device=f"cuda:{_own_gpu}").add(1).item()
+    except (RuntimeError, AssertionError) as error:
+        tell(f"The GPU cannot be used, so device=auto is the CPU: {str(error).strip().splitlines()[0]}", trouble=True)
+        return 0
+    return count
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """On a CPU and on MPS, torch says so in a plain RuntimeError."""
+    words = ("can't allocate memory", "out of memory")
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(each in str(error) for each in words)
+
+
+@contextmanager
+def without_tf32(device: torch.device) -> Iterator[None]:
+    """cuDNN's float32 convolutions keep only 10 bits by default, which is too few for figures called float32."""
+    if device.type != "cuda":
+        yield
+        return
+    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = before
 
 
 def batch_work(model: nn.Module, schema: Schema, batch_size: int) -> int:
@@ -56,7 +100,7 @@ def choose_precision(name: Precision | Literal["auto"], device: torch.device, wo
 
 
 def choose_threads(work: int) -> int:
-    return max(1, min(TORCH_THREADS, MOST_AUTO_THREADS, work // WORK_FOR_A_THREAD))
+    return max(1, min(TORCH_THREADS, _most_threads, work // WORK_FOR_A_THREAD))
 
 
 def use_threads(threads: int) -> None:

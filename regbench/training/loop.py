@@ -3,20 +3,18 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from regbench.evaluation.losses import losses_for
 from regbench.regularizers.base import Batch, Outcome
 from regbench.training.batches import batches
-from regbench.training.figures import Figures, of_split, weight_figures
+from regbench.training.figures import Figures, of_split
 from regbench.training.state import State
 
 
 class Diverged(ArithmeticError):
-    pass
+    """The loss became NaN or infinite."""
 
 
 def train(state: State, on_step: Callable[[Batch], None] = lambda batch: None) -> Iterator[Figures]:
@@ -28,10 +26,10 @@ def train(state: State, on_step: Callable[[Batch], None] = lambda batch: None) -
         with torch.no_grad():
             penalty = state.stack.penalty()
             model = state.stack.scored()
-            figures = state.score(model, exact=epoch == state.plan.epochs) | weight_figures(model)
+            figures = state.score(model)
         figures |= {"objective/train": loss + penalty, "objective/penalty": penalty}
         figures |= {"learning_rate": state.optimizer.rate}
-        if not math.isfinite(figures["objective/train"] + figures["loss/train"]):
+        if not math.isfinite(figures["objective/train"] + figures.get("loss/train", 0)):
             raise Diverged(epoch)
         state.close_epoch(figures, model, state.stack.review(epoch, of_split(figures, "dev")))
         yield figures
@@ -39,35 +37,49 @@ def train(state: State, on_step: Callable[[Batch], None] = lambda batch: None) -
 
 def train_epoch(state: State, on_step: Callable[[Batch], None]) -> Tensor:
     """Returns the mean loss. Nothing in here waits for the device."""
-    plan, model, optimizer, stack = state.plan, state.model, state.optimizer, state.stack
-    criterion = losses_for(plan.data.schema).to_targets
-
-    def plain_loss(batch: Batch) -> Outcome:
-        outputs = model(batch.inputs)
-        targets = batch.targets if state.class_weights is None else batch.targets * state.class_weights
-        return Outcome(criterion(outputs, targets), outputs)
-
-    objective = stack.objective(plain_loss)
-
-    def gradient(batch: Batch) -> Tensor:
-        optimizer.clear_gradients()
-        loss = objective(batch).loss
-        state.loss_scale.backward(loss, optimizer.parameters)
-        return loss.detach()
-
-    model.train()
-    total, examples = torch.zeros((), device=plan.device), 0
+    plan = state.plan
     first = state.epoch * plan.steps_per_epoch
-    epoch = batches(state.splits["train"], plan.data.schema, plan.batch_size, stack, state.streams["order"])
-    for step, clean in enumerate(islice(epoch, plan.steps - first), first):
-        batch = stack.batch(clean)
-        loss = stack.gradient(partial(gradient, batch))
-        with torch.no_grad():
-            optimizer.rate = state.rates(step)
-            optimizer.step(state.loss_scale.overflowed)
-            state.loss_scale.update()
-            stack.after_step(batch)
-        total.add_(loss, alpha=len(batch.inputs))
+    epoch = batches(state.splits["train"], plan, state.stack, state.streams["order"], first)
+    total, examples = torch.zeros((), device=plan.device), 0
+    state.model.train()
+    for step in range(first, min(first + plan.steps_per_epoch, plan.steps)):
+        state.stack.start_step(step)
+        batch = state.stack.batch(next(epoch))
+        total.add_(train_step(state, batch), alpha=len(batch.inputs))
         examples += len(batch.inputs)
         on_step(batch)
     return total / examples
+
+
+def train_step(state: State, batch: Batch) -> Tensor:
+    """Moves the weights once, and returns the batch's loss."""
+    optimizer, stack = state.optimizer, state.stack
+    compute = partial(stack.gradient, partial(_gradient, state, batch))
+    loss = compute()
+    with torch.no_grad():
+        if state.plan.clip_norm:
+            nn.utils.clip_grad_norm_(optimizer.parameters, state.plan.clip_norm)
+        optimizer.rate = state.rates(stack.step)
+        optimizer.step(state.loss_scale.overflowed, compute)
+        state.loss_scale.update()
+        stack.after_step(batch)
+    return loss
+
+
+def _gradient(state: State, batch: Batch) -> Tensor:
+    """Replaces the parameters' gradients with those of the batch, and returns its loss."""
+
+    def plain_loss(batch: Batch) -> Outcome:
+        outputs = state.model(batch.inputs)
+        return Outcome(state.plan.task.loss(outputs, batch.targets, batch.weights), outputs)
+
+    state.optimizer.clear_gradients()
+    losses = []
+    for piece in batch.pieces(state.plan.accumulate):
+        loss = state.stack.loss(plain_loss, piece)
+        if piece is not batch:
+            loss = loss * (len(piece.inputs) / len(batch.inputs))
+        state.loss_scale.backward(loss)
+        losses.append(loss.detach())
+    state.loss_scale.unscale(state.optimizer.parameters)
+    return sum(losses[1:], losses[0])

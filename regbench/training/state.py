@@ -1,78 +1,94 @@
-"""All that changes as a job trains. What `state_dict` gives between two epochs is enough to go on bit for bit."""
+"""All that changes as a plan is trained. What `state_dict` gives between two epochs is enough to go on bit for bit."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from regbench.evaluation.metrics import Examples
 from regbench.evaluation.scoring import Scorer, fixed_sample
 from regbench.models.network import Network
 from regbench.optim.loss_scale import LossScale
 from regbench.randomness import Streams
-from regbench.regularizers.base import Review
+from regbench.regularizers.base import Plan, Review
 from regbench.regularizers.stack import Stack
+from regbench.tasks.figures import Judged
 from regbench.training.batches import splits_on
-from regbench.training.figures import Figures, split_figures
-from regbench.training.hardware import use_threads
-from regbench.training.job import Job
+from regbench.training.figures import Figures, split_figures, weight_figures
+from regbench.training.hardware import use_threads, without_tf32
 
 
 class State:
-    def __init__(self, job: Job) -> None:
-        use_threads(job.threads)
-        self.plan = plan = job.plan
+    def __init__(self, plan: Plan, dev_only: bool = False) -> None:
+        """`dev_only` is for searches: test is never scored, and dev only at the end unless a regularizer watches it."""
+        use_threads(plan.threads)
+        self.plan, self.dev_only = plan, dev_only
         self.model = plan.model.place(plan.device, plan.precision)
-        self.optimizer = job.optimizer
+        self._plain_names = list(self.model.state_dict())
+        self.optimizer = plan.parts.optimizer
         self.optimizer.attach(self.model)
         self.loss_scale = LossScale(plan.device, plan.precision)
         self.streams = Streams(plan.seed, plan.device)
-        self.streams["order"]  # made now, so that it starts afresh with each epoch
+        self.streams["order"]  # it is made now, so that it starts afresh with each epoch
         self.stack = Stack(self.model, self.optimizer, plan, self.streams)
-        peak = float(job.optimizer.lr)
-        self.rates = self.stack.rates(lambda step: peak * job.schedule.factor(step, plan.steps))
+        peak = float(self.optimizer.lr)
+        self.rates = self.stack.rates(lambda step: peak * plan.parts.schedule.factor(step, plan.steps))
 
         self.splits = splits_on(plan.device, plan.data)
-        self.class_weights = None if plan.data.class_weights is None else plan.data.class_weights.to(plan.device)
         sample = fixed_sample(self.splits["train"], len(self.splits.get("dev", self.splits["test"])))
-        self.scorer = Scorer(plan.data.schema, self.splits | {"train": sample}, plan.device)
+        scored = {"dev": self.splits["dev"]} if dev_only else self.splits | {"train": sample}
+        self.scorer = Scorer(plan.task, scored, plan.device)
+        self._scores_each_epoch = not dev_only or any(member.overrides("review") for member in plan.stack)
 
         self.history: list[Figures] = []
         self.stopped = False
         self.selected_epoch = 0
         self.selected_weights: dict[str, Tensor] = {}
-        self._exact: tuple[int, Figures, dict[str, Examples]] | None = None
+        self._last: tuple[Figures, dict[str, Judged]] | None = None  # the last epoch's scores, which are in float32
 
     @property
     def epoch(self) -> int:
-        """How many are done."""
+        """How many epochs are done."""
         return len(self.history)
 
     @property
     def finished(self) -> bool:
         return self.stopped or self.epoch == self.plan.epochs
 
-    def score(self, model: nn.Module, exact: bool) -> Figures:
-        """`exact` scores in float32. The last epoch is scored so, which then serves for the result too."""
-        figures, examples = self._score(model, torch.float32 if exact else self.plan.precision)
-        if exact:
-            self._exact = (self.epoch + 1, dict(figures), examples)
-        return figures
+    def score(self, model: nn.Module) -> Figures:
+        """The figures of the epoch that is ending. The last is scored in float32, and so serves for the result too."""
+        if self.epoch + 1 == self.plan.epochs:
+            self._last = self._score(model, torch.float32)
+            figures = self._last[0]
+        else:
+            figures = self._score(model, self.plan.precision)[0] if self._scores_each_epoch else {}
+        return figures | ({} if self.dev_only else weight_figures(model))
 
     def close_epoch(self, figures: Figures, model: nn.Module, review: Review) -> None:
         self.history.append(figures)
         self.stopped = review.stop
-        if review.keep or not self.selected_epoch:
+        if (review.keep or not self.selected_epoch) and (self._scores_each_epoch or self.finished):
             self.selected_epoch = self.epoch
             self.selected_weights = {name: value.clone() for name, value in model.state_dict().items()}
 
-    def selected(self) -> tuple[Network, Figures, dict[str, Examples]]:
+    def selected(self) -> tuple[Network, Figures, dict[str, Judged]]:
         """The model to save, with its figures in float32. Training cannot go on after this."""
         self.model.load_state_dict(self.selected_weights)
-        if self._exact and self._exact[0] == self.selected_epoch:
-            return self.model, *self._exact[1:]
+        if self._last and self.selected_epoch == self.plan.epochs:
+            return self.model, *self._last
         return self.model, *self._score(self.model, torch.float32)
+
+    def plain_weights(self) -> dict[str, Tensor]:
+        """The weights for a model that is built without the regularizers.
+
+        What they added to it is left out, and a weight that they compute from others is given as its value.
+        """
+        weights = self.model.state_dict()
+        if computed := set(self._plain_names) - weights.keys():
+            self.scorer.outputs(self.model, fixed_sample(self.splits["train"], 2))  # torch's older hooks work lazily
+            weights |= {name: attrgetter(name)(self.model).detach() for name in computed}
+        return {name: weights[name] for name in self._plain_names}
 
     def state_dict(self) -> dict[str, Any]:
         return {name: part.state_dict() for name, part in self._parts.items()} | {
@@ -89,8 +105,8 @@ class State:
     def _parts(self) -> dict[str, Any]:
         return {"model": self.model, "optimizer": self.optimizer, "stack": self.stack, "loss_scale": self.loss_scale}
 
-    def _score(self, model: nn.Module, precision: torch.dtype) -> tuple[Figures, dict[str, Examples]]:
+    def _score(self, model: nn.Module, precision: torch.dtype) -> tuple[Figures, dict[str, Judged]]:
         assert isinstance(model, Network)
-        with model.at(precision):
-            examples = {name: self.scorer.examples(model, split) for name, split in self.scorer.splits.items()}
-            return split_figures(examples) | self.stack.measure(model, self.scorer), examples
+        with model.at(precision), without_tf32(self.plan.device), torch.no_grad():
+            judged = {name: self.scorer.examples(model, split) for name, split in self.scorer.splits.items()}
+            return split_figures(self.plan.task, judged) | self.stack.measure(model, self.scorer), judged

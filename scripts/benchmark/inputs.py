@@ -12,7 +12,7 @@ import torch.nn.functional as F
 
 from regbench.config.request import expand
 from regbench.data.dataset import Dataset
-from regbench.training.job import load_data
+from regbench.data.loading import load_data
 
 IMAGE_SETS = {"cifar": (32, 1024), "64px": (64, 2048), "224px": (224, 512)}  # side, train images
 TABLES = {"rows_1k": 1000, "rows_200k": 200_000}

@@ -10,8 +10,8 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from regbench.config.request import expand
-from regbench.training.job import prepare
 from regbench.training.loop import train_epoch
+from regbench.training.prepare import prepare
 from regbench.training.state import State
 
 from timing import heading, row

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from regbench.config.compose import Composer
 from regbench.config.request import expand
-from regbench.runs.execute import execute
-from regbench.training.job import prepare
+from regbench.runs.run import run as run_into
 from regbench.training.loop import train
+from regbench.training.prepare import prepare
 from regbench.training.state import State
 
 from timing import heading, row
@@ -43,7 +43,8 @@ def main() -> None:
         for number, data in enumerate(sets):
             (spec,) = expand([*data, "epochs=1"], composer=composer).runs
             Path(work, str(number)).mkdir()
-            execute(spec, prepare(spec.config), Path(work, str(number)))
+            (folder := Path(work, str(number))).mkdir()
+            run_into(spec, prepare(spec.config), folder)
         heading("regularizer", "grey 28 px", "colour 32 px")
         for name in options.names or composer.catalogue.groups["reg"]:
             shares = []

@@ -11,6 +11,7 @@ from regbench.data.schema import Schema
 from regbench.randomness import CPU, Stream
 from regbench.regularizers.base import Plan, Regularizer
 from regbench.settings import instantiate
+from regbench.tasks.task import task_for
 
 CONF = Path(__file__).parents[2] / "conf" / "reg"
 MEAN = 0.4
@@ -40,6 +41,7 @@ def ready(name, shape=(3, 20, 26), device=CPU, classes=("a", "b"), **keys):
     splits = dict.fromkeys(["train", "dev", "test"], split)
     data = Dataset(schema=schema, hash="", source_hash="", held_out=np.arange(0), metric="accuracy", **splits)
     counts = dict.fromkeys(["epochs", "steps", "steps_per_epoch", "warmup_steps", "batch_size", "seed"], 1)
+    counts |= {"accumulate": 1, "threads": 1, "clip_norm": None, "parts": None, "task": task_for(schema)}
     run = {"model": None, "optimizer": "sgd", "metric": "accuracy", "precision": torch.float32}
     plan = Plan(data=data, device=device, stack=(regularizer,), **run, **counts)
     regularizer.adapt(plan)

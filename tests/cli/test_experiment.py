@@ -5,9 +5,9 @@ import re
 import pytest
 
 from regbench.cli.main import main
-from regbench.config.experiment import study_keys
 from regbench.config.request import expand
-from regbench.sweeps.checks import check_runs
+from regbench.execution.checks import check_runs
+from regbench.studies.experiment import read_experiment
 from tests.training.tiny import COMPOSER, write_images
 
 EXPERIMENTS = sorted(COMPOSER.catalogue.groups["experiment"])
@@ -27,9 +27,9 @@ def drawn_text(page):
 def test_every_experiment_is_a_valid_sweep_whose_runs_stand_alone(name, tmp_path):
     stand_in = write_images(tmp_path / "data.npz", shape=(3, 32, 32))[:3] if name.startswith("cifar") else []
     request = expand([f"+experiment={name}", *stand_in, "seed=0"], composer=COMPOSER)
-    keys = study_keys(request.composition.study)
+    keys = read_experiment(request.composition.study)
     assert request.multirun and len(request.runs) > 1 and keys.title and keys.claim
-    check_runs([run.config for run in request.runs if not (keys.teacher and "distill" in run.config["reg"])])
+    check_runs([run for run in request.runs if not (keys.teacher and "distill" in run.stack)], {"kind": "workers"})
     alone = expand(request.runs[-1].overrides, composer=COMPOSER)
     assert not alone.multirun and alone.runs[0].config == request.runs[-1].config
 

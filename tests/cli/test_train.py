@@ -63,7 +63,7 @@ def test_a_run_on_the_packaged_data_leaves_everything(capsys):
     assert not model.training and len(model.classes) == 10
     assert np.mean(model(test.stored() / 255).argmax(1).numpy() == examples["test_prediction"]) > 0.999
     assert np.mean(examples["test_prediction"] == test.targets.cpu().numpy()) == result["metrics"]["test"]["accuracy"]
-    assert torch.load(folder / "model.pt", weights_only=True)["format"] == 1
+    assert torch.load(folder / "model.pt", weights_only=True)["format"] == 2
 
 
 def test_a_regression_predicts_in_the_targets_units(tmp_path):
@@ -71,7 +71,7 @@ def test_a_regression_predicts_in_the_targets_units(tmp_path):
     result = run_command(tmp_path / "run", *data, "model=linear", "epochs=40", "batch_size=16")
     test = state_of(*data).splits["test"]
     rmse = (regbench.load(tmp_path / "run")(test.stored()) - test.targets).square().mean().sqrt().item()
-    assert result["metrics"]["test"].keys() == {"loss", "rmse", "r2"}
+    assert result["metrics"]["test"].keys() == {"loss", "rmse", "mae", "r2"}
     assert result["metrics"]["test"]["rmse"] == pytest.approx(rmse, rel=1e-3)
     assert rmse < 0.12
 

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regbench.config.compose import Composer, flatten
+from regbench.config.compose import Composer
+from regbench.config.keys import flatten
 from regbench.config.overrides import format_override
 from regbench.config.request import expand
 from regbench.errors import BadInput

@@ -19,7 +19,7 @@ def scored(seed, classes, count=300):
 def test_figures_equal_scikit_learns(seed, classes):
     logits, targets = scored(seed, classes)
     logits[::3] = logits[0].clone()  # ties
-    figures = class_figures(logits, targets, tuple(map(str, range(classes))))
+    figures = class_figures(logits, targets, tuple(map(str, range(classes))), logits.argmax(1))
     predictions, probabilities = logits.argmax(1), logits.double().softmax(1).numpy()
     assert figures["macro_f1"] == pytest.approx(metrics.f1_score(targets, predictions, average="macro"))
     scores = probabilities if classes > 2 else probabilities[:, 1]
@@ -35,9 +35,9 @@ def test_figures_equal_scikit_learns(seed, classes):
 
 def test_absent_classes_are_left_out():
     logits, targets = torch.tensor([[2.0, 0, 0], [0, 2, 0]]), torch.tensor([0, 1])
-    figures = class_figures(logits, targets, ("a", "b", "c"))
+    figures = class_figures(logits, targets, ("a", "b", "c"), logits.argmax(1))
     assert (figures["macro_f1"], figures["auc"], figures["commonest_errors"]) == (1, 1, [])
-    assert class_figures(logits[:1], targets[:1], ("a", "b", "c"))["auc"] is None
+    assert class_figures(logits[:1], targets[:1], ("a", "b", "c"), logits[:1].argmax(1))["auc"] is None
 
 
 @given(st.integers(0, 10**6), st.floats(0.05, 20))

@@ -6,8 +6,13 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from regbench.data.schema import Schema
-from regbench.evaluation.metrics import summarize
-from regbench.evaluation.scoring import judge
+from regbench.tasks.task import task_for
+
+
+def figures(outputs, targets, schema):
+    task = task_for(schema)
+    return task.summarize({name: values.numpy() for name, values in task.judge(outputs, targets).items()})
+
 
 ROWS = {"kind": "rows", "shape": (1,), "mean": (0.0,), "std": (1.0,)}
 
@@ -27,7 +32,7 @@ def test_class_figures_equal_independent_ones(seed, classes):
         "balanced_accuracy": metrics.balanced_accuracy_score(labels, guesses),
         "ece": sum(b.mean() * abs((guesses == labels)[b].mean() - confidence[b].mean()) for b in bins if b.any()),
     }
-    assert summarize(judge(logits, torch.from_numpy(labels), schema)) == pytest.approx(expected)
+    assert figures(logits, torch.from_numpy(labels), schema) == pytest.approx(expected)
 
 
 @given(st.integers(0, 999))
@@ -37,4 +42,5 @@ def test_regression_figures_are_in_the_targets_units(seed):
     schema = Schema(classes=(), target_mean=(100.0,), target_std=(20.0,), **ROWS)
     rmse = metrics.root_mean_squared_error(targets, outputs * 20 + 100)
     expected = {"loss": (rmse / 20) ** 2 / 2, "rmse": rmse, "r2": metrics.r2_score(targets, outputs * 20 + 100)}
-    assert summarize(judge(torch.from_numpy(outputs), torch.from_numpy(targets), schema)) == pytest.approx(expected)
+    expected["mae"] = metrics.mean_absolute_error(targets, outputs * 20 + 100)
+    assert figures(torch.from_numpy(outputs), torch.from_numpy(targets), schema) == pytest.approx(expected)

@@ -250,7 +250,7 @@ def test_what_stays_out_of_reach_is_pointed_out():
     model = Noisy()
     model.layers.insert(2, nn.BatchNorm1d(6))
     body = adapted(model, norm=GroupNorm(2, None)).body
-    body.rehearse(Schema(kind="images", shape=(1, 4, 4), classes=("a", "b", "c"), mean=(0.0,), std=(1.0,)))
+    body.check_backward(Schema(kind="images", shape=(1, 4, 4), classes=("a", "b", "c"), mean=(0.0,), std=(1.0,)))
     assert "still calls layer_norm" in body.notes[0] and "draws random numbers" in body.notes[1]
 
 

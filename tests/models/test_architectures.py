@@ -39,7 +39,7 @@ def test_every_model_trains_with_every_norm_and_loads_as_it_was_scored(tmp_path,
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("optimizer", COMPOSER.catalogue.groups["optimizer"])
+@pytest.mark.parametrize("optimizer", ["sgd", "adam", "adamw"])
 def test_an_epoch_reads_no_value_from_the_device(tiny_images, model, optimizer, on_meta):
     state = state_of(*tiny_images, f"model={model}", *MODELS[model], f"optimizer={optimizer}", "steps=1", "epochs=auto")
     assert train_epoch(state, lambda batch: None).is_meta

@@ -11,11 +11,12 @@ from torch import nn
 import regbench
 from regbench.cli.main import main
 from regbench.config.compose import Composer
+from regbench.config.own_code import needing_trust
 from regbench.config.request import expand
-from regbench.config.trust import foreign_code
+from regbench.config.stored import as_stored, from_stored
 from regbench.errors import BadInput
 from regbench.models.network import ResidualBranch
-from regbench.training.job import prepare
+from regbench.training.prepare import prepare
 from tests.training.tiny import config_of, run_command, state_of, trained, weights_of
 
 NETS = """
@@ -81,7 +82,7 @@ def test_a_class_in_the_working_directory_is_fitted_to_the_data(tiny_images, cap
     assert result["metrics"]["test"]["accuracy"] == 1
     assert result["config"]["model"] == {"choice": "custom", "_target_": "my_nets.Net", "width": 4, "freeze": False}
     assert "dropout or drop-path built into my_nets.Net is off" in capsys.readouterr().err
-    assert prepare(result["config"]).config == result["config"]
+    assert as_stored(prepare(from_stored(result["config"], 2)).config) == result["config"]
 
 
 def test_its_own_dropout_layers_mark_where_dropout_acts(tiny_images):
@@ -103,7 +104,7 @@ def test_a_config_file_beside_its_module_keeps_the_models_norm(tiny_images, tmp_
     monkeypatch.chdir(tmp_path / "conf/model")
     runs = expand([*tiny_images, "model=net,cnn"], True, Composer(tmp_path / "conf")).runs
     assert [run.config["norm"]["choice"] for run in runs] == ["own", "batch"]
-    assert prepare(runs[0].config).plan.model.body.model.norm.num_features == 6
+    assert prepare(runs[0].config).model.body.model.norm.num_features == 6
 
 
 @pytest.mark.parametrize("model", [NET, ["model._target_=my_nets.Described", "+model.width=4"]])
@@ -128,8 +129,8 @@ def test_a_saved_class_runs_only_on_trust(tiny_images, tmp_path, model, monkeypa
 
 
 def test_a_saved_run_cannot_trust_its_own_teacher():
-    assert foreign_code([config_of("+reg=distill", "reg.distill.trust=true")]) == ["reg.distill.trust=True"]
-    assert not foreign_code([config_of("+reg=distill")])
+    assert needing_trust([config_of("+reg=distill", "reg.distill.trust=true")]) == ["reg.distill.trust=True"]
+    assert not needing_trust([config_of("+reg=distill")])
 
 
 def test_eval_does_not_run_a_saved_data_class(tiny_images, capsys):

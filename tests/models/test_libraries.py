@@ -12,8 +12,8 @@ import regbench
 from regbench.errors import BadInput
 from regbench.models.libraries import HEAD_GAIN
 from regbench.models.network import HiddenUnits, ResidualBranch
-from regbench.training.job import prepare
 from regbench.training.loop import train_epoch
+from regbench.training.prepare import prepare
 from tests.training.tiny import config_of, run_command, state_of, trained, weights_of, write_images
 
 SMALL = "shufflenet_v2_x0_5"
@@ -22,7 +22,7 @@ RESNET = ["model=timm", "model.name=test_resnet", "model.size=12", "epochs=1"]
 
 
 def model_of(*overrides):
-    return prepare(config_of(*overrides)).plan.model
+    return prepare(config_of(*overrides)).model
 
 
 def of_kind(model, kind):
@@ -89,7 +89,7 @@ def test_fine_tuning_keeps_the_published_statistics_unless_a_norm_is_given(tiny_
 
 
 def test_fine_tuning_takes_smaller_steps(tiny_images, published):
-    rates = [prepare(config_of(*tiny_images, *PRETRAINED[:n])).optimizer.lr for n in (2, 3)]
+    rates = [prepare(config_of(*tiny_images, *PRETRAINED[:n])).parts.optimizer.lr for n in (2, 3)]
     assert rates[1] < rates[0]
 
 

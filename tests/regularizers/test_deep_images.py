@@ -1,6 +1,6 @@
 """Image methods on values that bytes would not hold: each keeps them, or is refused."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ import torch
 from regbench.errors import BadInput
 from regbench.regularizers import Regularizer
 from regbench.training.batches import batches, splits_on
-from regbench.training.job import prepare
+from regbench.training.prepare import prepare
 from regbench.training.state import State
 from tests.augment.support import augmented, pictures
 from tests.data.sources import load
@@ -56,7 +56,7 @@ def run(tmp_path):
 def seen(state):
     """The train images as they are stored and as the model gets them."""
     train = state.splits["train"]
-    (batch,) = batches(train, state.plan.data.schema, len(train), state.stack, state.streams["order"])
+    (batch,) = batches(train, replace(state.plan, batch_size=len(train)), state.stack, state.streams["order"])
     return train.stored(), batch.inputs[batch.indices.argsort()]
 
 

@@ -11,8 +11,8 @@ import torch
 
 import regbench.training.loop
 from regbench.errors import BadInput
-from regbench.training.job import prepare
 from regbench.training.loop import train, train_epoch
+from regbench.training.prepare import prepare
 from regbench.training.state import State
 from tests.training.tiny import COMPOSER, REGULARIZERS, SMALL_WRN, config_of, finish, weights_of
 

@@ -24,7 +24,7 @@ def stacked_loss(state, batch):
         outputs = state.model(batch.inputs)
         return Outcome(F.cross_entropy(outputs, batch.targets), outputs)
 
-    return state.stack.objective(plain)(batch).loss
+    return state.stack.loss(plain, batch)
 
 
 def kl(reference, other):

@@ -6,7 +6,7 @@ import pytest
 
 from regbench.errors import BadInput
 from regbench.regularizers import Regularizer
-from regbench.regularizers.stack import build_regularizers
+from regbench.regularizers.building import build_regularizers
 
 
 @dataclass(frozen=True)

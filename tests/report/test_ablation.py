@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from regbench.report.ablation import ablation_stacks
+from regbench.config.stacks import ablation_stacks
 
 STRENGTHS = {"flip": {"p": 0.5}, "dropout": {"p": 0.3}, "mixup": {"alpha": 0.4}, "cutmix": {"alpha": 1.0}}
 

@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from regbench.evaluation.metrics import summarize
-from regbench.report.influence import INFLUENCES
 from regbench.report.statistics import holm, over_seeds, over_seeds_and_examples
+from regbench.tasks import figures
+from regbench.tasks.metrics import METRICS
 from tests.report.error_rates import LUCKS, false_verdicts, power
 
 
@@ -58,10 +58,15 @@ def test_holm():
     assert holm([]) == []
 
 
-@pytest.mark.parametrize("metric", INFLUENCES)
+def summarize(examples):
+    of_task = figures.of_classes if "confidence" in examples else figures.of_values
+    return {"loss": examples["loss"].mean(), **of_task(examples)}
+
+
+@pytest.mark.parametrize("metric", METRICS)
 def test_influences_give_the_bootstraps_standard_error(metric):
     rng, size = np.random.default_rng(0), 1500
-    if metric in ("rmse", "r2"):
+    if metric in ("rmse", "mae", "r2"):
         target = rng.normal(size=(size, 2)) * [1, 5]
         examples = {"target": target, "prediction": target + rng.normal(size=(size, 2)), "loss": rng.random(size)}
     else:
@@ -70,7 +75,7 @@ def test_influences_give_the_bootstraps_standard_error(metric):
         examples = {"target": target, "prediction": prediction, "confidence": confidence, "loss": rng.gamma(1, 1, size)}
     resamples = rng.integers(size, size=(600, size))
     bootstrap = [summarize({name: values[rows] for name, values in examples.items()})[metric] for rows in resamples]
-    fields, influence = INFLUENCES[metric]
+    _, fields, influence = METRICS[metric]
     influences = influence({name: examples[name] for name in fields})
     assert influences.mean() == pytest.approx(0, abs=1e-9)
     assert influences.std() / np.sqrt(size) == pytest.approx(np.std(bootstrap), rel=0.1)

@@ -17,7 +17,7 @@ from tensorboard.util.tensor_util import make_ndarray
 from regbench.cli.main import main
 from regbench.regularizers import Regularizer
 from regbench.runs import checkpoint
-from regbench.training import job, loop
+from regbench.training import loop
 
 PATIENCE = 120  # seconds
 
@@ -72,11 +72,6 @@ def killed_at(moment, arguments):
     return status_of(started(arguments, arm))
 
 
-def forget_data():
-    """As a new process would."""
-    job._load_data.cache_clear()
-
-
 def wait_for(condition):
     deadline = time.monotonic() + PATIENCE
     while not condition():
@@ -100,8 +95,9 @@ def curves_in_tensorboard(folder):
 def assert_same_run(ours, theirs):
     for name in "model.pt", "curves.json":
         assert (ours / name).read_bytes() == (theirs / name).read_bytes(), name
-    for key in "status", "metrics", "selected_epoch", "epochs_run", "environment":
+    for key in "status", "metrics", "selected_epoch", "epochs_run":
         assert result_of(ours)[key] == result_of(theirs)[key]
+    assert result_of(ours)["environment"] | {"git_commit": 0} == result_of(theirs)["environment"] | {"git_commit": 0}
     assert curves_in_tensorboard(ours) == curves_in_tensorboard(theirs) != {}
     assert not [*ours.rglob("*.partial"), *ours.glob("checkpoint.pt")]
 

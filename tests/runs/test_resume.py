@@ -12,13 +12,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 from regbench.cli.main import main
-from regbench.cli.single import announcement
 from regbench.runs import checkpoint
-from regbench.training.job import prepare
+from regbench.runs.run import announcement
+from regbench.training.prepare import prepare
 from tests.runs.crashes import (
     assert_same_run,
     curves_in_tensorboard,
-    forget_data,
     hanging,
     killed_at,
     result_of,
@@ -111,7 +110,6 @@ def test_changed_data_is_refused_and_moved_data_is_found(interrupted, cut, tmp_p
     assert main(["resume", str(cut), f"dataset.path={other}"]) == 2
     assert "has changed" in capsys.readouterr().err
     shutil.copy(interrupted / "data.npz", other)
-    forget_data()
     assert main(["resume", str(cut), f"dataset.path={other}"]) == 0
     assert_same_run(cut, interrupted / "whole")
 
@@ -141,7 +139,7 @@ def test_a_full_disk_loses_nothing(interrupted, cut, limit, capfd):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_live_run_is_refused_and_a_signal_prints_the_way_on(tmp_path, tiny_images, stop, capfd, monkeypatch):
-    monkeypatch.setattr("regbench.runs.lock.SECONDS_TO_DIE", 0)
+    monkeypatch.setattr("regbench.runs.folder.SECONDS_TO_DIE", 0)
     trouble, switch = with_trouble(tmp_path)
     folder = tmp_path / "run"
     process = started(["train", *tiny_images, *MLP, *trouble, "reg.trouble.kind=hang", f"hydra.run.dir={folder}"])

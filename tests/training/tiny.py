@@ -8,8 +8,8 @@ import torch
 from regbench.cli.main import main
 from regbench.config.compose import Composer
 from regbench.config.request import expand
-from regbench.training.job import prepare
 from regbench.training.loop import train
+from regbench.training.prepare import prepare
 from regbench.training.state import State
 
 COMPOSER = Composer()

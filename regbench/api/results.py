@@ -1,0 +1,120 @@
+"""What the Python functions return: a run, or the results of many. Both read their folder, and show in a notebook."""
+
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from regbench.config.keys import flatten
+from regbench.errors import BadInput
+from regbench.files import user_path
+from regbench.report import records, text
+from regbench.report.diagnosis import diagnosis
+from regbench.report.document import document, record
+from regbench.report.runs import read_run
+from regbench.report.sections import Report
+from regbench.report.tuning import BEST
+from regbench.studies.outcome import report_of
+
+if TYPE_CHECKING:
+    from regbench.models.trained import TrainedModel
+
+WIDTH = 110  # of the tables in a repr
+
+
+class Run:
+    """One run's folder. `result` is its result.json, and `metrics[split][name]` are the saved model's figures."""
+
+    def __init__(self, folder: str | os.PathLike[str], trust: bool = False) -> None:
+        self.folder, self._trust = user_path(folder), trust
+        self._stored = read_run(self.folder.absolute(), problems=[])
+        self.result = self._stored.result
+        self.status, self.metrics, self.config = self.result["status"], self.result["metrics"], self.result["config"]
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """A row for each epoch, and a column for each of TensorBoard's tags."""
+        curves = pd.DataFrame(self._stored.curves)
+        return curves.set_axis(pd.RangeIndex(1, len(curves) + 1, name="epoch"))
+
+    @cached_property
+    def model(self) -> "TrainedModel":
+        """What `regbench.load` gives."""
+        from regbench.models.saved import load
+
+        return load(self._stored.folder, self._trust)
+
+    def __repr__(self) -> str:
+        return "\n".join([*self._lines()[:1], self._table().to_string(), *self._lines()[1:]])
+
+    def _repr_html_(self) -> str:
+        from regbench.report.notebook import run_html
+
+        return run_html(self._stored, self._table().to_html(float_format="{:.4g}".format, na_rep=""), self._lines())
+
+    def _table(self) -> pd.DataFrame:
+        return pd.DataFrame(self.metrics)
+
+    def _lines(self) -> list[str]:
+        ending = self.result["error"] or diagnosis(self._stored)
+        return [f"Run {self.folder}: {self.status}", *([ending] if ending else [])]
+
+
+class Results:
+    """The runs under one folder, with their verdicts: a sweep, a comparison, an ablation or a tuning."""
+
+    def __init__(self, folder: str | os.PathLike[str], trust: bool = False, report: Report | None = None) -> None:
+        self.folder, self._trust = user_path(folder), trust
+        self.report = report or report_of(self.folder, every_metric=True)
+        self._best = self.folder.absolute() / BEST
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        """A row for each run: its group, seed and status, its figures, and its keys."""
+        rows = [
+            {"group": group.label, "seed": run.seed, "status": run.result["status"], "folder": str(run.folder)}
+            | {key: run.result[key] for key in ("epochs_run", "selected_epoch", "seconds")}
+            | dict(flatten({split: scores for split, scores in run.scores.items() if scores}))
+            | {key: value for key, value in run.settings.items() if not key.endswith("_target_")}
+            for group in self.report.groups
+            for run in group.attempts
+        ]
+        return pd.DataFrame(rows)
+
+    @cached_property
+    def groups(self) -> pd.DataFrame:
+        """A row for each group, with the columns of `regbench report --format csv`."""
+        return _frame(record(self.report)["groups"])
+
+    @cached_property
+    def ablation(self) -> pd.DataFrame:
+        """A row for each question that an ablation answers."""
+        if "ablation" not in (content := record(self.report)):
+            raise BadInput(f"{self.folder} is not an ablation.")
+        return _frame(content["ablation"])
+
+    @cached_property
+    def best(self) -> Run:
+        """A tuning's winner. Otherwise, the first run of the group that is best on dev."""
+        if self._best.is_dir():
+            return Run(self._best, self._trust)
+        return Run(self.report.groups[0].attempts[0].folder, self._trust)
+
+    def __repr__(self) -> str:
+        return text.terminal(document(self.report), WIDTH).plain
+
+    def _repr_html_(self) -> str:
+        from regbench.report.notebook import report_html
+
+        return report_html(self.report)
+
+
+def results(folder: str | os.PathLike[str], trust: bool = False) -> Results:
+    """Reads what a command or a function left in a folder. `trust` lets a run's `model` load the user's classes."""
+    return Results(folder, trust)
+
+
+def _frame(content: list[dict[str, Any]]) -> pd.DataFrame:
+    columns, rows = records.as_rows(content)
+    return pd.DataFrame(rows, columns=columns)

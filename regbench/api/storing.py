@@ -1,0 +1,122 @@
+"""Writes the objects of a Python call into the cache folder, each under a hash of its content.
+
+From there a run reads them as it reads any user's files and classes, in a worker or a cluster's job too.
+"""
+
+import io
+import pickle
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from xxhash import xxh3_64_hexdigest
+
+from regbench.errors import BadInput, refusing
+from regbench.files import replacing
+from regbench.objects import SUFFIX, objects_folder, remember
+from regbench.runs.code import hash_of
+
+SPLITS = {"train": "train", "dev": "dev", "val": "dev", "test": "test"}
+PATH_KEYS = {"train": "dataset.path", "dev": "dataset.dev_path", "test": "dataset.test_path"}
+
+
+def store(name: str, content: bytes | memoryview, ending: str, digest: str | None = None) -> Path:
+    path = objects_folder() / f"{name}-{digest or xxh3_64_hexdigest(content)}{ending}"
+    try:
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as file:
+                file.write(content)
+    except OSError as error:
+        raise BadInput(f"{path.parent} cannot be written to: {error.strerror}. Set XDG_CACHE_HOME.") from error
+    return path
+
+
+def target_of(key: str, thing: Any) -> str:
+    """The name by which a config finds this: `module.Name` if any process can import it, and else a file."""
+    module, name = getattr(thing, "__module__", None), getattr(thing, "__qualname__", "")
+    if key == "optimizer" and getattr(sys.modules.get("torch.optim"), name, None) is thing:
+        return f"torch.optim.{name}"
+    found_in = sys.modules.get(module or "")
+    if module != "__main__" and getattr(found_in, "__file__", None) and getattr(found_in, name, None) is thing:
+        return f"{module}.{name}"
+    shown = getattr(thing, "__name__", type(getattr(thing, "module", thing)).__name__)
+    with refusing(f"The {shown} in {key}= cannot be sent to workers or saved", "Keep open files and locks out of it."):
+        pickled = cloudpickle.dumps(thing, pickle.HIGHEST_PROTOCOL)
+    file = str(store(shown.strip("<>"), pickled, SUFFIX, hash_of(thing)))
+    remember(file, thing)
+    return file
+
+
+def data_keys(dataset: Any, target: Any) -> dict[str, Any]:
+    """The keys under `dataset` for a data frame, a pair of arrays, or a dict of either by split."""
+    given = dict(dataset) if isinstance(dataset, Mapping) else {"train": dataset}
+    if "train" not in given or not given.keys() <= SPLITS.keys():
+        raise BadInput(f"dataset= has the keys {', '.join(map(str, given))}. It takes train, with dev and test if any.")
+    splits = {SPLITS[name]: part for name, part in given.items() if part is not None}
+    if all(_is_pair(part) and _is_frame(part[0]) for part in splits.values()) and target is None:
+        target = getattr(splits["train"][1], "name", None) or "target"
+        splits = {name: _with_column(part[0], part[1], target) for name, part in splits.items()}
+    if all(map(_is_frame, splits.values())):
+        if target is None:
+            raise BadInput("A data frame needs target=, the name of the column to predict.")
+        paths = {PATH_KEYS[name]: _store_frame(frame) for name, frame in splits.items()}
+        return {"dataset": "csv", **paths, "dataset.target": target if isinstance(target, list) else str(target)}
+    if target is not None:
+        raise BadInput("target= goes with a data frame. Arrays are given as a pair: dataset=(x, y).")
+    if all(map(_is_pair, splits.values())):
+        return {"dataset": "npz", "dataset.path": _store_arrays(splits)}
+    kinds = ", ".join(type(part).__name__ for part in splits.values())
+    raise BadInput(f"dataset= holds a {kinds}. It takes a name, a data frame, a pair of arrays, or a dict of these.")
+
+
+def _is_frame(thing: object) -> bool:
+    return hasattr(thing, "columns") and hasattr(thing, "to_parquet")
+
+
+def _is_pair(thing: object) -> bool:
+    return isinstance(thing, tuple | list) and len(thing) == 2
+
+
+def _with_column(frame: Any, values: Any, name: str) -> Any:
+    _check_lengths(frame, values)
+    if name in frame.columns:
+        raise BadInput(f"The inputs in dataset= hold the target, {name}. Drop that column, or give target= instead.")
+    frame = frame.copy(deep=False)
+    with refusing("The targets in dataset= are not one column"):
+        frame[name] = getattr(values, "array", values)  # by position, whatever its index
+    return frame
+
+
+def _store_frame(frame: Any) -> Path:
+    """A column of mixed Python objects is written as text, which the table reader makes sense of as in any file."""
+    import pyarrow
+
+    frame, content = frame.rename(columns=str), io.BytesIO()
+    with refusing("The data frame in dataset= cannot be stored"):
+        try:
+            frame.to_parquet(content)
+        except (pyarrow.ArrowInvalid, pyarrow.ArrowTypeError):
+            mixed = [name for name, kind in frame.dtypes.items() if kind == np.dtype(object)]
+            frame.astype(dict.fromkeys(mixed, "string")).to_parquet(content := io.BytesIO())
+    return store("table", content.getbuffer(), ".parquet")
+
+
+def _store_arrays(splits: Mapping[str, Any]) -> Path:
+    arrays: dict[str, Any] = {}
+    for name, pair in splits.items():
+        with refusing("dataset= does not hold two arrays"):
+            x, y = (np.asarray(part.detach().cpu() if hasattr(part, "detach") else part) for part in pair)
+            _check_lengths(x, y)
+            arrays |= {f"x_{name}": np.array(x.tolist()) if x.dtype.hasobject else x}
+            arrays |= {f"y_{name}": np.array(y.tolist()) if y.dtype.hasobject else y}
+    np.savez(content := io.BytesIO(), **arrays)
+    return store("arrays", content.getbuffer(), ".npz")
+
+
+def _check_lengths(x: Any, y: Any) -> None:
+    if len(x) != len(y):
+        raise BadInput(f"dataset= has {len(x):,} inputs and {len(y):,} targets. Each input needs one target.")

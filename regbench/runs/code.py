@@ -1,0 +1,130 @@
+"""A hash of the user's own code, so that runs from before and after an edit are never taken for one another.
+
+It covers what the code does and all of the user's code and values that it refers to. Comments, line numbers and the
+rest of the file do not count.
+"""
+
+import dataclasses
+import inspect
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterator
+from functools import cache, cached_property, partial
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_64
+
+from regbench.objects import is_object_file
+from regbench.settings import locate
+
+LIBRARY_FOLDERS = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    str(Path(__file__).parents[1]),
+)
+BOOKKEEPING = ("__doc__", "__module__", "__firstlineno__", "__slotnames__", "__annotations__", "_abc_impl")
+
+
+@cache
+def hash_of_target(key: str, target: str) -> str:
+    """It is taken once, since training may change the values that the code refers to."""
+    return Path(target).stem if is_object_file(target) else hash_of(locate(key, target))
+
+
+def hash_of(thing: object) -> str:
+    digest = xxh3_64()
+    for part in _parts(thing, {}):
+        digest.update(part if isinstance(part, bytes) else ascii(part).encode())
+    return digest.hexdigest()
+
+
+@cache
+def git_commit(folder: Path) -> str | None:
+    try:
+        answer = subprocess.run(["git", "rev-parse", "--verify", "HEAD"], cwd=folder, capture_output=True, text=True)
+    except OSError:
+        return None
+    return answer.stdout.strip() or None
+
+
+def _parts(thing: Any, seen: dict[int, object]) -> Iterator[object]:
+    if thing is None or isinstance(thing, bool | int | float | complex | str | bytes | Path | range):
+        yield thing
+    elif isinstance(thing, set | frozenset):
+        yield sorted(hash_of(item) for item in thing)
+    elif isinstance(thing, np.ndarray):
+        yield from (thing.shape, thing.tolist() if thing.dtype.hasobject else thing.tobytes())
+    elif type(thing).__name__ in ("Tensor", "Parameter"):
+        yield from (thing.requires_grad, *_parts(thing.detach().cpu().double().numpy(), seen))
+    elif isinstance(thing, tuple) or id(thing) not in seen:
+        seen[id(thing)] = thing  # which keeps its id from being used again
+        for part in _contents(thing):
+            yield from _parts(part, seen)
+
+
+def _contents(thing: Any) -> list[object]:
+    if isinstance(thing, dict):
+        return [part for item in thing.items() for part in item]
+    if isinstance(thing, list | tuple):
+        return [len(thing), *thing]
+    if isinstance(thing, CodeType):
+        return [thing.co_code, thing.co_names, thing.co_varnames, *thing.co_consts]
+    if isinstance(thing, type | FunctionType | ModuleType) and not _is_users(thing):
+        return _library_name(thing)
+    if isinstance(thing, type):
+        members = {name: member for name, member in vars(thing).items() if _is_written(thing, name, member)}
+        return [thing.__name__, thing.__bases__, *(part for name in sorted(members) for part in (name, members[name]))]
+    if isinstance(thing, FunctionType):
+        cells = [cell.cell_contents for cell in thing.__closure__ or () if "empty" not in repr(cell).rpartition(":")[2]]
+        return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, vars(thing), *cells, *_referred(thing)]
+    if isinstance(thing, ModuleType):
+        return [thing.__name__]
+    if isinstance(thing, partial):
+        return [thing.func, thing.args, thing.keywords]
+    if isinstance(thing, MethodType | staticmethod | classmethod):
+        return [thing.__func__]
+    if isinstance(thing, property | cached_property):
+        return [thing.fget if isinstance(thing, property) else thing.func]
+    if hasattr(thing, "__wrapped__"):
+        return [thing.__wrapped__]
+    has_settings = _is_users(type(thing)) or callable(thing)  # a logger or a random generator has only state
+    return [type(thing), getattr(thing, "__name__", None), getattr(thing, "__dict__", None) if has_settings else None]
+
+
+def _is_written(kind: type, name: str, member: object) -> bool:
+    """Whether the user wrote this member of a class. What `@dataclass` adds follows from the fields."""
+    if name == "__init__" or not dataclasses.is_dataclass(kind):
+        return name not in BOOKKEEPING
+    return name not in BOOKKEEPING and not (name.startswith("__") and name != "__post_init__" and name != "__call__")
+
+
+def _referred(function: FunctionType) -> list[object]:
+    """The global values that it names, and what it names in modules of the user's."""
+    names: list[str] = []
+    pending = [function.__code__]
+    while pending:
+        code = pending.pop()
+        names += code.co_names
+        pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    found = [function.__globals__[name] for name in names if name in function.__globals__]
+    modules = [module for module in found if isinstance(module, ModuleType) and _is_users(module)]
+    return found + [vars(module)[name] for module in modules for name in names if name in vars(module)]
+
+
+def _is_users(thing: Any) -> bool:
+    module = inspect.getmodule(thing)
+    if module is None or module.__name__ == "__main__":
+        return True
+    file = getattr(module, "__file__", None)
+    return file is not None and not file.startswith(LIBRARY_FOLDERS) and "-packages" not in file
+
+
+def _library_name(thing: Any) -> list[object]:
+    """An installed package is known by its version."""
+    module = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__
+    package = module.partition(".")[0]
+    version = None if package in ("torch", "numpy") else getattr(sys.modules.get(package), "__version__", None)
+    return [package, getattr(thing, "__qualname__", module), str(version)]

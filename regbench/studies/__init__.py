@@ -1,0 +1,1 @@
+"""Commands of many runs. A study proposes runs and reads their results, and is resumed by running it again."""

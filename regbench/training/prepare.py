@@ -1,0 +1,159 @@
+"""Turns a config into a plan that is ready to train. Whatever is wrong with it shows here, before any training."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Annotated, Any
+
+from regbench.config.catalogue import packaged_targets
+from regbench.config.own_code import is_own_metric, make_importable, own_code
+from regbench.data.dataset import Dataset
+from regbench.data.images.size import size_for
+from regbench.data.loading import load_data
+from regbench.errors import BadInput
+from regbench.models.custom import choose_architecture
+from regbench.models.network import Architecture, Network
+from regbench.models.norms import Norm, check_batch_size
+from regbench.models.transfer import start_from
+from regbench.optim.adapter import choose_optimizer
+from regbench.optim.schedules import Schedule
+from regbench.randomness import seeded
+from regbench.regularizers.base import Parts, Plan
+from regbench.regularizers.building import with_stack
+from regbench.settings import Auto, Count, Natural, Positive, Range, as_config, build, convert, instantiate
+from regbench.tasks.own import with_own_loss, with_own_metric
+from regbench.tasks.task import Task, task_for
+from regbench.training import defaults, hardware
+from regbench.training.batches import batch_sizes
+from regbench.training.hardware import Precision
+
+MOST_EPOCHS = 100_000
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keys at the top of the config."""
+
+    epochs: Annotated[int, Range(1, MOST_EPOCHS)] | Auto
+    steps: Count | None
+    batch_size: Count | Auto
+    accumulate: Count
+    clip_norm: Positive | None
+    seed: Natural
+    name: str | None
+    loss: str | None
+    metric: str
+    refit: bool
+    device: str
+    precision: Precision | Auto
+    threads: Annotated[int, Range(1, 1024)] | Auto
+    workers: Count | Auto
+
+
+def prepare(config: Mapping[str, Any], like: Plan | None = None) -> Plan:
+    """`like` lends its data and model, which makes this quick. The plan is then for checking, and not for training."""
+    options = build("", Options, {key: value for key, value in config.items() if not isinstance(value, dict)})
+    if own_code(config):
+        make_importable()
+    norm = instantiate("norm", config["norm"], Norm)
+    optimizer = choose_optimizer(config["optimizer"])
+    schedule = instantiate("schedule", config["schedule"], Schedule)
+    device = hardware.choose_device(options.device)
+    if like:
+        architecture, data, model, chosen = like.parts.architecture, like.data, like.model, like.config
+    else:
+        architecture, data, model, chosen = _data_and_model(config, options, norm)
+    task, metric = _task(options, data)
+
+    batch_size = defaults.default_batch_size(data) if options.batch_size == "auto" else options.batch_size
+    examples_at_once = min(batch_size, len(data.train)) // options.accumulate
+    if not examples_at_once:
+        raise BadInput(f"accumulate={options.accumulate} is more pieces than a batch has examples. Lower it.")
+    check_batch_size(model, min(batch_size, len(data.train)))
+    steps_per_epoch = len(batch_sizes(len(data.train), batch_size))
+    epochs, steps = _length(options, data, batch_size, steps_per_epoch)
+    if optimizer.lr == "auto":
+        optimizer.lr = defaults.default_learning_rate(data, architecture, optimizer.kind)
+    work = hardware.batch_work(model, data.schema, examples_at_once)
+    precision = hardware.choose_precision(options.precision, device, work)
+    threads = hardware.choose_threads(work) if options.threads == "auto" else options.threads
+
+    plan = Plan(
+        data=data,
+        task=task,
+        model=model,
+        parts=Parts(architecture, norm, optimizer, schedule),
+        optimizer=optimizer.kind,
+        metric=metric,
+        epochs=epochs,
+        steps=steps,
+        steps_per_epoch=steps_per_epoch,
+        warmup_steps=schedule.warmup_steps(steps),
+        batch_size=batch_size,
+        accumulate=options.accumulate,
+        clip_norm=options.clip_norm,
+        seed=options.seed,
+        device=device,
+        precision=hardware.DTYPES[precision],
+        threads=threads,
+    )
+    plan, stack = with_stack(plan, config["reg"])
+    resolved = {**config, **asdict(options), "dataset": chosen["dataset"], "model": chosen["model"], "reg": stack}
+    for group, part in {"norm": norm, "optimizer": optimizer, "schedule": schedule}.items():
+        resolved[group] = {"choice": config[group]["choice"], **as_config(part)}
+    resolved |= {"epochs": epochs, "batch_size": batch_size, "metric": options.metric if task.own_metric else metric}
+    return replace(plan, config=resolved | {"device": str(device), "precision": precision, "threads": threads})
+
+
+def _data_and_model(
+    config: Mapping[str, Any], options: Options, norm: Norm
+) -> tuple[Architecture, Dataset, Network, dict[str, Any]]:
+    """Also returns the config's `dataset` and `model` nodes, resolved."""
+    architecture = choose_architecture({key: value for key, value in config["model"].items() if key != "init_from"})
+    source = size_for(config["dataset"], architecture.pretrained_side)
+    data = load_data(source, options.refit)
+    if data.class_weights is not None:
+        data = replace(data, schema=replace(data.schema, class_weights=tuple(data.class_weights.tolist())))
+    architecture = architecture.for_data(data.schema)
+    with seeded(options.seed, "weights"):
+        model = Network(architecture.build(data.schema, norm), data.schema)
+    data = replace(data, notes=(*data.notes, *getattr(model.body, "notes", ())))
+
+    model_node = {"choice": config["model"]["choice"], **as_config(architecture)}
+    if model_node["choice"] == "auto":
+        model_node["choice"] = next(n for n, t in packaged_targets()["model"].items() if t == model_node["_target_"])
+    if saved_run := convert("model.init_from", config["model"].get("init_from"), str | None):
+        data, model_node["init_from"] = start_from(saved_run, model, data), saved_run
+    source |= data.resolved | ({"task": data.schema.task} if "task" in source else {})
+    return architecture, data, model, {"dataset": source, "model": model_node}
+
+
+def _task(options: Options, data: Dataset) -> tuple[Task, str]:
+    """The task, and the name of the metric that says what is best on dev."""
+    task = task_for(data.schema)
+    if options.loss:
+        task = with_own_loss(task, options.loss, data.train.targets)
+    if is_own_metric(options.metric):
+        task = with_own_metric(task, options.metric, data.train.targets)
+        return task, task.measured[-1]
+    if options.metric == "auto":  # a regression's loss says what it estimates, which RMSE would misjudge
+        return task, "loss" if options.loss and data.metric == "rmse" else data.metric
+    if options.metric not in task.metrics:
+        raise BadInput(
+            f"metric={options.metric} does not fit a {data.schema.task}. "
+            f"Choose from: {', '.join(task.metrics)}; or give a function of your own as module.function."
+        )
+    return task, options.metric
+
+
+def _length(options: Options, data: Dataset, batch_size: int, steps_per_epoch: int) -> tuple[int, int]:
+    """The run's epochs and steps."""
+    if options.steps is None:
+        epochs = defaults.default_epochs(data, batch_size) if options.epochs == "auto" else options.epochs
+        return epochs, epochs * steps_per_epoch
+    epochs = math.ceil(options.steps / steps_per_epoch)
+    if options.epochs not in ("auto", epochs):
+        raise BadInput(f"steps={options.steps} and epochs={options.epochs} both set the run's length. Give one.")
+    if epochs > MOST_EPOCHS:
+        raise BadInput(f"steps={options.steps} makes {epochs:,} epochs, and {MOST_EPOCHS:,} is the most.")
+    return epochs, options.steps
