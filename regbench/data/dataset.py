@@ -1,5 +1,6 @@
 """A data set that is ready to train on."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
@@ -7,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from regbench.data.lazy.store import LazyStore, at_hand
 from regbench.data.schema import Schema
 
 
@@ -14,7 +16,7 @@ from regbench.data.schema import Schema
 class Split:
     """Some rows of a store that the splits share, so that splitting copies no inputs and a store may stay on disk."""
 
-    store: Tensor  # bytes or float32, (examples, *schema.shape)
+    store: Tensor | LazyStore  # bytes or float32, (examples, *schema.shape)
     rows: Tensor  # int64: where this split's examples are in the store
     targets: Tensor  # int64 class numbers (n,), or float32 (n, outputs) in the target's units
     fingerprints: np.ndarray  # int64 hashes of the examples' content, the same whatever the source or split
@@ -31,7 +33,17 @@ class Split:
 
     def stored(self, positions: Tensor | slice = slice(None)) -> Tensor:
         """A copy of these examples' inputs, as they are stored."""
-        return self.store.index_select(0, self.rows[positions])
+        return next(self.in_turn([positions]))
+
+    def in_turn(self, parts: Sequence[Tensor | slice], seed: int = 0) -> Iterator[Tensor]:
+        """The stored inputs of each part. A lazy store reads ahead, and its random transforms follow `seed`."""
+        if isinstance(self.store, LazyStore):
+            return map(torch.from_numpy, self.store.take([self.rows[part].numpy() for part in parts], seed))
+        return (self.store.index_select(0, self.rows[part]) for part in parts)
+
+    def at_hand(self) -> tuple[np.ndarray, np.ndarray]:
+        """An array and rows of it, to take statistics of."""
+        return at_hand(self.store if isinstance(self.store, LazyStore) else self.store.numpy(), self.rows.numpy())
 
     def subset(self, positions: np.ndarray) -> Self:
         each = {name: values for name, values in vars(self).items() if name != "store" and values is not None}
@@ -50,7 +62,7 @@ class Dataset:
     names_hash: str = ""  # of the classes' and the inputs' names, which `hash` leaves out
     held_out: np.ndarray  # fingerprints that are found in dev or test and nowhere else in the source
     metric: Literal["accuracy", "balanced_accuracy", "rmse"]  # what `metric=auto` means here
-    on_disk: bool = False  # the store is mapped from a file, and may be larger than memory
+    on_disk: bool = False  # the store is mapped from a file or read lazily, and may be larger than memory
     class_weights: Tensor | None = None  # for the training loss; their mean over train examples is 1
     notes: tuple[str, ...] = ()  # for the user: what was made of their columns or files
     nominal_size: int | None = None  # about len(train), but equal for all folds and under refit, so defaults are too

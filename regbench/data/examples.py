@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from regbench.data.lazy.store import LazyStore
+
 TRAIN, DEV, TEST = range(3)
 CHUNK_VALUES = 1 << 19  # small enough to stay in the processor's cache
 
 
 @dataclass(frozen=True)
 class Inputs:
-    store: np.ndarray  # bytes or float32; (examples, channels, height, width) or (examples, columns)
+    store: np.ndarray | LazyStore  # bytes or float32; (examples, channels, height, width) or (examples, columns)
     preparation: dict[str, Any]  # JSON-plain: how the store was made of the user's files
     pixels: bool = False
     categorical: tuple[int, ...] = ()

@@ -4,6 +4,8 @@ import json
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+from torch import Tensor
+
 from regbench.data.dataset import Dataset
 from regbench.data.memo import state_of
 from regbench.data.source import Source
@@ -31,5 +33,6 @@ def forget_data() -> None:
 
 def _extra_bytes() -> int:
     """Folds that share one store count once."""
-    sizes = {data.train.store.data_ptr(): data.train.store.nbytes for data in _kept.values()}
+    stores = [data.train.store for data in _kept.values()]
+    sizes = {store.data_ptr() if isinstance(store, Tensor) else id(store): store.nbytes for store in stores}
     return sum(sizes.values()) - max(sizes.values())

@@ -41,9 +41,9 @@ class Scorer:
         # Small pieces, kept among the freed feature maps, would stop their memory from being used again.
         outputs = torch.empty(len(split), self.schema.outputs, device=self.device)
         with torch.no_grad():
-            for start in range(0, len(split), size):
-                part = slice(start, start + size)
-                inputs = as_raw(send(split.stored(part), self.device))
+            parts = [slice(start, start + size) for start in range(0, len(split), size)]
+            for part, stored in zip(parts, split.in_turn(parts), strict=True):
+                inputs = as_raw(send(stored, self.device))
                 if alter:
                     inputs = alter(inputs, self.task.dense(split.targets[part].to(self.device)))
                 outputs[part] = model(inputs)

@@ -25,7 +25,7 @@ def black_and_white(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     mean, reach = np.array(data.schema.mean), DEVIATIONS_TO_WHITE * np.array(data.schema.std)
     if data.schema.pixels:
         return np.zeros_like(mean), np.ones_like(mean)
-    images = data.train.store.numpy()[sample(data.train.rows.numpy(), math.prod(data.schema.shape))]
+    images = data.train.subset(sample(np.arange(len(data.train)), math.prod(data.schema.shape))).stored().numpy()
     return np.maximum(images.min((0, 2, 3)), mean - reach), np.minimum(images.max((0, 2, 3)), mean + reach)
 
 

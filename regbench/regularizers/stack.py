@@ -24,10 +24,9 @@ class Stack:
         for member in self.members:
             self._set_up(member, plan)
         self._choose_acting()
-        train = plan.data.train
         takes_images = any(member.overrides("images") or member.overrides("views") for member in self.members)
         self._in_bytes = any(member.needs_bytes for member in self.members) or (
-            takes_images and plan.data.schema.pixels and holds_bytes(train.store.numpy(), train.rows.numpy())
+            takes_images and plan.data.schema.pixels and holds_bytes(*plan.data.train.at_hand())
         )
 
     def _set_up(self, member: Regularizer, plan: Plan) -> None:

@@ -8,7 +8,7 @@ from itertools import pairwise
 import torch
 
 from regbench.data.dataset import Dataset, Split, as_raw
-from regbench.randomness import Stream
+from regbench.randomness import Stream, derive_seed
 from regbench.regularizers.base import Batch, Plan
 from regbench.regularizers.stack import Stack
 from regbench.transfer import send
@@ -38,9 +38,11 @@ def batches(split: Split, plan: Plan, stack: Stack, rng: Stream, first_step: int
     ]
     order = send(torch.from_numpy(rng.host.permutation(len(split))), split.rows.device)
     class_weights = send(torch.tensor(schema.class_weights), rng.device) if schema.class_weights else None
-    for chunk, positions in zip(chunks, order.split(list(map(sum, chunks))), strict=True):
+    parts = order.split(list(map(sum, chunks)))
+    stored = split.in_turn(parts, derive_seed(plan.seed, "items", first_step))
+    for chunk, positions in zip(chunks, parts, strict=True):
         inputs, targets, indices = (
-            send(values, rng.device) for values in (split.stored(positions), split.targets[positions], positions)
+            send(values, rng.device) for values in (next(stored), split.targets[positions], positions)
         )
         inputs, views = stack.images(inputs)
         columns = (inputs, plan.task.dense(targets), targets, indices, *views.values())
@@ -50,8 +52,8 @@ def batches(split: Split, plan: Plan, stack: Stack, rng: Stream, first_step: int
 
 
 def splits_on(device: torch.device, data: Dataset) -> dict[str, Split]:
-    """Data that is mapped from disk, or is too large for the device, stays on the host and crosses in chunks."""
-    stores = {id(split.store): split.store for split in data.splits.values()}
+    """Data that is on disk, or is too large for the device, stays on the host and crosses in chunks."""
+    stores = {id(split.store): split.store for split in data.splits.values() if isinstance(split.store, torch.Tensor)}
     if data.on_disk or sum(store.nbytes for store in stores.values()) > SHARE_OF_GPU_FOR_DATA * _free_bytes(device):
         return data.splits
     stores = {key: store.to(device) for key, store in stores.items()}

@@ -1,0 +1,202 @@
+"""Reads the items of torch Datasets into arrays, and checks each one.
+
+An item's random draws follow from a seed and its row, so they do not depend on which process reads it.
+"""
+
+import math
+import random
+import sys
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+import torch
+from torch.utils.data import DataLoader
+
+from regbench.errors import BadInput, refusing
+from regbench.randomness import derive_seed
+
+BLOCK_ITEMS, BLOCK_VALUES = 256, 2**21  # the most that one process reads at a time
+
+
+class Block(NamedTuple):
+    inputs: np.ndarray
+    targets: np.ndarray
+
+
+class Items:
+    """The items of the Datasets for train, dev and test, which are numbered through as rows."""
+
+    def __init__(self, datasets: Mapping[str, Any], workers: int) -> None:
+        self.datasets, self.workers, self.names = datasets, workers, list(datasets)
+        self.starts = [0, *accumulate(map(len, datasets.values()))]
+        self.random = True  # until a caller finds otherwise, which saves seeding each item
+        with repeatable():
+            self.first = self._item(0)
+
+    def __len__(self) -> int:
+        return self.starts[-1]
+
+    def rows_of(self, split: str) -> np.ndarray:
+        place = self.names.index(split)
+        return np.arange(self.starts[place], self.starts[place + 1])
+
+    def read(self, rows: np.ndarray, seed: int = 0) -> Block:
+        """In this process."""
+        inputs, targets = np.empty((len(rows), *self.first.inputs.shape), self.first.inputs.dtype), []
+        with repeatable():
+            for place, row in enumerate(rows.tolist()):
+                if self.random:
+                    _seed_generators(derive_seed(seed, "item", row))
+                item = self._item(row)
+                self._check_alike(row, item)
+                inputs[place] = item.inputs
+                targets.append(item.targets)
+        block = Block(inputs, np.array(targets))
+        for name, values in zip(("input", "target"), block, strict=True):
+            if values.dtype.kind == "f" and not np.isfinite(values).all():
+                row = rows[np.argwhere(~np.isfinite(values))[0, 0]]
+                raise BadInput(f"The {name} of {self._name(row)} holds NaN or infinity: every value must be finite.")
+        return block
+
+    def blocks_of(self, rows: np.ndarray) -> list[np.ndarray]:
+        size = min(max(BLOCK_VALUES // self.first.inputs.size, 1), BLOCK_ITEMS)
+        return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+    def load(self, blocks: Sequence[np.ndarray], seed: int = 0, ahead: int = 0) -> Iterator[Block]:
+        """Each block of rows in turn. The workers, if there are any, keep at least `ahead` blocks ready."""
+        workers = min(self.workers, len(blocks) - 1)
+        options: dict[str, Any] = {}
+        if workers:
+            options["prefetch_factor"] = max(math.ceil(ahead / workers), 2)
+            options["multiprocessing_context"] = "fork" if sys.platform == "linux" else None
+        # Without a generator of its own, a loader would draw from the one that dropout uses.
+        reader, generator = _Reader(self, blocks, seed), torch.Generator()
+        for found in DataLoader(
+            reader, None, num_workers=workers, collate_fn=_unchanged, generator=generator, **options
+        ):
+            if isinstance(found, BadInput):
+                raise found
+            yield Block(found[0].numpy(), found[1])
+
+    def _item(self, row: int) -> Block:
+        place = bisect_right(self.starts, row) - 1
+        try:
+            item = self.datasets[self.names[place]][row - self.starts[place]]
+        except Exception:
+            with refusing(f"Reading {self._name(row)} fails"):
+                raise
+        if not isinstance(item, tuple | list) or len(item) != 2:
+            length = f" of {len(item)}" if isinstance(item, tuple | list) else ""
+            found = f"{self._name(row)} is {_shown(item)}{length}"
+            raise BadInput(f"Each item must be a pair of (input, target), and {found}.")
+        inputs, target = _as_array(item[0]), _as_array(item[1])
+        if inputs.dtype.kind not in "biuf" or inputs.ndim > 3 or not inputs.size:
+            raise BadInput(
+                f"The input of {self._name(row)} is {_shown(item[0])}. "
+                "It must be a PIL image, or one tensor or array of numbers with up to three dimensions."
+            )
+        if target.dtype.kind not in "biufU" or target.ndim > 1 or not target.size:
+            raise BadInput(
+                f"The target of {self._name(row)} is {_shown(item[1])}. "
+                "It must be a label, a number or a row of numbers."
+            )
+        return Block(inputs.astype(np.float32, copy=False) if inputs.dtype.kind == "f" else inputs, target.copy())
+
+    def _check_alike(self, row: int, item: Block) -> None:
+        (x, y), (first_x, first_y) = item, self.first
+        if x.shape != first_x.shape or x.dtype != first_x.dtype:
+            name, ours, theirs, advice = "input", x, first_x, "Resize, pad or convert them all alike."
+        elif y.shape != first_y.shape or (y.dtype.kind == "U") != (first_y.dtype.kind == "U"):
+            name, ours, theirs, advice = "target", y, first_y, "Give them all in one form."
+        else:
+            return
+        raise BadInput(
+            f"The {name} of {self._name(row)} is {_shown(ours)}, and that of {self._name(0)} is {_shown(theirs)}. "
+            + advice
+        )
+
+    def _name(self, row: int) -> str:
+        place = bisect_right(self.starts, row) - 1
+        split = f"{self.names[place]} " if len(self.names) > 1 else ""
+        return f"item {row - self.starts[place]} of the {split}Dataset"
+
+
+class _Reader(torch.utils.data.Dataset[Any]):
+    """What a loader's workers run. Bad input is returned, since a loader would wrap its message in a traceback."""
+
+    def __init__(self, items: Items, blocks: Sequence[np.ndarray], seed: int) -> None:
+        self.items, self.blocks, self.seed = items, blocks, seed
+
+    def __len__(self) -> int:
+        return len(self.blocks)
+
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, np.ndarray] | BadInput:
+        try:
+            inputs, targets = self.items.read(self.blocks[index], self.seed)
+        except BadInput as error:
+            return error
+        return torch.from_numpy(inputs), targets  # a tensor comes back through shared memory
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker that is spawned cannot import a notebook's classes, so they are sent to it."""
+        return _reader_from, (cloudpickle.dumps((self.items, self.blocks, self.seed)),)
+
+
+def _reader_from(pickled: bytes) -> _Reader:
+    return _Reader(*cloudpickle.loads(pickled))
+
+
+def _unchanged(found: Any) -> Any:
+    return found
+
+
+@contextmanager
+def repeatable() -> Iterator[None]:
+    """Seeds the global generators and keeps torch to one thread, as a loader's worker has. Then all is restored."""
+    states, threads = (torch.get_rng_state(), np.random.get_state(), random.getstate()), torch.get_num_threads()
+    _seed_generators(0)
+    if threads > 1:
+        torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_rng_state(states[0])
+        np.random.set_state(states[1])
+        random.setstate(states[2])
+        if threads > 1:
+            torch.set_num_threads(threads)
+
+
+def _seed_generators(seed: int) -> None:
+    """torch and numpy would draw the same numbers from one seed, so each gets its own."""
+    torch.default_generator.manual_seed(seed)
+    np.random.seed(~(seed >> 32) & 0xFFFFFFFF)
+    random.seed(seed)
+
+
+def _as_array(value: Any) -> np.ndarray:
+    """Whatever is not numbers or text becomes an array of objects."""
+    if isinstance(value, torch.Tensor):
+        return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
+    if hasattr(value, "getbands"):  # a PIL image
+        from regbench.data.images import decoding
+
+        if decoding.kind_of(value) != "bytes":
+            return decoding.deep_values(value)
+        channels = 1 if value.mode in decoding.GREY_MODES else 3
+        return decoding.to_array(value, (channels, value.height, value.width), "crop")
+    try:
+        return np.asarray(value)
+    except ValueError:  # parts of several shapes
+        return np.empty(0, object)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, np.ndarray | torch.Tensor):
+        return f"{value.dtype} of shape {tuple(value.shape)}"
+    return f"a {type(value).__name__}"
