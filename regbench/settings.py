@@ -120,8 +120,9 @@ def convert(key: str, value: Any, annotation: Any) -> Any:
         return _convert(value, annotation)
     except (ValueError, ArithmeticError):
         shown = "null" if value is None else value
-        is_huge = isinstance(value, int | float) and abs(value) > LARGEST[int]
-        reason = "it is too large" if is_huge else f"it must be {_describe(annotation)}"
+        wanted = _describe(annotation)
+        is_huge = isinstance(value, int | float) and abs(value) > LARGEST[int if "whole" in wanted else float]
+        reason = "it is too large" if is_huge else f"it must be {wanted}"
         raise BadInput(f"{key}={shown} will not do: {reason}.") from None
 
 

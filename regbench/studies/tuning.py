@@ -117,7 +117,7 @@ def carry_on(study: Study) -> None:
         study.manifest.save()
     setting = state["finalists"][state["winner"]]
     winner = stacks.cell(_stack(stacks, setting))
-    study.train_in({BEST: winner.spec.with_values({knob.key: setting[knob.key] for knob in winner.knobs})})
+    study.train_in({BEST: winner.spec.with_values(winner.values_of(setting))})
     if not (best := result_so_far(study.folder / BEST)) or best["status"] != "finished":
         raise Unfinished("The winner's own run did not finish.")
 

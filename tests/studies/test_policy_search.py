@@ -11,9 +11,18 @@ from regbench.cli.main import main
 from regbench.config.compose import Composer
 from regbench.config.request import expand
 from regbench.data.dataset import Split
+from regbench.execution.machine import Allocation
+from regbench.execution.workers import Workers
+from regbench.progress import Bar
 from regbench.runs.result import read_result
-from regbench.studies.policy.run import prepare_search, reward_for
+from regbench.settings import build
+from regbench.studies.policy.children import ChildReward
+from regbench.studies.policy.settings import Settings
+from regbench.studies.policy.symmetry import SymmetryReward
+from regbench.studies.search.trial import dev_figures
+from regbench.training.prepare import prepare
 from scripts import search_demo
+from tests.training.tiny import config_of
 
 SMALL = ["search.rounds=3", "search.proposals=6", "search.sub_policies=4", "search.images=32"]
 
@@ -25,10 +34,6 @@ def run(tmp_path, monkeypatch):
     return [*search_demo.RUN, "dataset.path=bars.npz", "epochs=10", "device=cpu", "threads=1"]
 
 
-def search_for(overrides):
-    return prepare_search(expand(overrides, composer=Composer(config_name="search")).runs[0])
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_the_policy_avoids_what_destroys_the_label_and_beats_none_and_a_random_one(tmp_path, seed):
     results = search_demo.compare(tmp_path, seed, ["search.control=false"])
@@ -38,9 +43,11 @@ def test_the_policy_avoids_what_destroys_the_label_and_beats_none_and_a_random_o
 
 
 def test_the_cheap_reward_is_zero_for_nothing_above_it_for_a_symmetry_and_below_it_for_harm(run):
-    with reward_for(search_for([*run, "epochs=50", "search.images=500"])) as reward:
-        steps = [Step("Rotate", 0, 9), Step("TranslateX", 1, 2), Step("Rotate", 1, 9), Step("AutoContrast", 1, None)]
-        nothing, shift, *harmful = reward([((step,),) for step in steps], 1, lambda _: None)
+    dev_figures(plan := prepare(config_of(*run, "epochs=50")), Bar())
+    keys = expand(["search.images=500"], composer=Composer(config_name="search")).runs[0].config["search"]
+    reward = SymmetryReward(plan.model, plan, build("search", Settings, keys))
+    steps = [Step("Rotate", 0, 9), Step("TranslateX", 1, 2), Step("Rotate", 1, 9), Step("AutoContrast", 1, None)]
+    nothing, shift, *harmful = reward([((step,),) for step in steps], 1, lambda _: None)
     assert nothing == pytest.approx(0, abs=1e-5) and shift > 0.1 and max(harmful) < -0.02
 
 
@@ -63,7 +70,7 @@ def test_it_leaves_a_policy_curves_and_a_command_that_works(run, tmp_path, capsy
 
 def test_it_repeats_itself_and_reads_no_test_example(run, tmp_path, monkeypatch):
     assert main(["search", *run, *SMALL, "hydra.run.dir=first"]) == 0
-    test_rows, stored = search_for(run).job.data.test.rows, Split.stored
+    test_rows, stored = prepare(config_of(*run)).data.test.rows, Split.stored
 
     def guarded(split, *positions):
         assert not torch.isin(split.rows, test_rows).any()
@@ -78,8 +85,8 @@ def test_it_repeats_itself_and_reads_no_test_example(run, tmp_path, monkeypatch)
 def test_a_childs_reward_is_the_dev_figure_of_the_same_run_alone(run, tmp_path, metric, sign):
     run = [*run, "+reg=crop", f"metric={metric}"]
     proposals = [((Step("TranslateY", 0.8, 2),),), ((Step("Rotate", 1.0, 9),),)]
-    with reward_for(search_for([*run, "search.reward=child", "workers=2"])) as reward:
-        rewards = reward(proposals, 1, lambda _: None)
+    with Workers(Allocation(2, 1, 0)) as pool:
+        rewards = ChildReward(config_of(*run), pool)(proposals, 1, lambda _: None)
     write_policy(tmp_path / "p.json", Policy(proposals[1]))
     assert main(["train", *run, "+reg=autoaugment", "reg.autoaugment.policy=p.json", "hydra.run.dir=alone"]) == 0
     assert rewards[0] > rewards[1] == sign * read_result(tmp_path / "alone")["metrics"]["dev"][metric]
@@ -112,4 +119,4 @@ def test_children_search_a_regression_too(run, tmp_path, capsys):
 def test_what_cannot_work_gets_a_message_and_leaves_no_folder(run, tmp_path, capsys, overrides, status, message):
     np.savez("rows.npz", x=np.random.default_rng(0).random((60, 3)), y=np.arange(60) % 2)
     assert main(["search", *run, *overrides]) == status
-    assert message in capsys.readouterr().err and not (tmp_path / "outputs").exists()
+    assert message in capsys.readouterr().err and not list(tmp_path.glob("outputs/*"))

@@ -8,14 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from regbench.sweeps import checks, runner, workers
 
 from regbench.cli.main import main
 from regbench.config.request import expand
-from regbench.runs.folder import claim_folder, sweep_label
+from regbench.execution import checks
+from regbench.runs.folder import new_folder, study_label
 from tests.runs.crashes import (
     assert_same_run,
-    forget_data,
     hanging,
     killed_at,
     result_of,
@@ -24,7 +23,7 @@ from tests.runs.crashes import (
     wait_for,
     with_trouble,
 )
-from tests.training.tiny import COMPOSER, config_of, run_command, write_images
+from tests.training.tiny import COMPOSER, run_command, write_images
 
 MLP = ["model=mlp", "model.widths=[16]", "workers=2"]
 forks = pytest.mark.skipif(sys.platform != "linux", reason="forks")
@@ -84,11 +83,11 @@ def test_every_run_is_checked_before_the_first_starts(tmp_path, tiny_images, axe
 
 
 def test_checking_builds_one_model_for_runs_that_share_it(tiny_images, monkeypatch):
-    prepared, prepare = [], checks.prepare
-    monkeypatch.setattr(checks, "prepare", lambda config: prepared.append(config) or prepare(config))
-    config = config_of(*tiny_images, *MLP)
-    checks.check_runs([config | {"seed": seed, "epochs": epochs} for seed in range(50) for epochs in (1, 2)])
-    assert len(prepared) == 2
+    built, prepare = [], checks.prepare
+    monkeypatch.setattr(checks, "prepare", lambda config, like=None: built.append(not like) or prepare(config, like))
+    runs = expand([*tiny_images, *MLP, "seed=range(25)", "epochs=1,2", "norm=batch,none"], True, COMPOSER).runs
+    checks.check_runs(runs, {"kind": "workers"})
+    assert (len(built), sum(built)) == (100, 2)
 
 
 def test_failures_stay_local_and_are_tried_again(tmp_path, tiny_images, capsys):
@@ -119,7 +118,6 @@ def test_a_killed_sweep_resumes_elsewhere_to_the_same_bits(tmp_path, capsys):
         done = {name for name, status in statuses(moved).items() if status == "finished"}
         logs = {name: (moved / name / "train.log").read_text() for name in done}
         write_images(tmp_path / "data.npz", seed=1)
-        forget_data()
         assert status_of(started(["resume", moved])) == 2
         write_images(tmp_path / "data.npz")
         assert main(["resume", str(moved)]) == 0
@@ -203,34 +201,63 @@ def test_the_way_on_keeps_what_resume_was_told(tmp_path, capsys):
     assert [word for word in result["overrides"] if "dataset.path" in word] == [moved]
 
 
-def test_a_run_lost_before_it_started_gets_its_workers_threads(tmp_path, tiny_images, monkeypatch):
-    monkeypatch.setattr("regbench.training.hardware.choose_threads", lambda work: 2)
-    monkeypatch.setattr(workers, "_seat", None)
-    task = runner.Task(expand([*tiny_images, *MLP, "threads=auto"], composer=COMPOSER).runs[0], tmp_path)
-    runner.failure(task, workers.WorkerLost("killed"))
-    workers.take_seat(1)
-    assert runner.finish(task).status == "finished" and result_of(tmp_path)["config"]["threads"] == 1
-
-
 def test_an_error_in_preparing_a_run_does_not_end_the_sweep(tmp_path, tiny_images, monkeypatch):
-    monkeypatch.setattr(runner, "prepare", lambda config: 1 / 0)
-    task = runner.Task(expand(tiny_images, composer=COMPOSER).runs[0], tmp_path)
-    assert runner.failure(task, ZeroDivisionError("again")) == runner.Ending("failed", "ZeroDivisionError: again")
+    monkeypatch.setattr("regbench.execution.launch.prepare", lambda config: 1 / 0)
+    assert main(sweep(tmp_path, *tiny_images, *MLP, "seed=0,1")) == 1
+    assert [result_of(tmp_path / f"seed={seed}")["error"][:17] for seed in (0, 1)] == ["ZeroDivisionError"] * 2
 
 
-def test_a_resumed_experiment_is_trusted_to_its_report(tmp_path, tiny_images, monkeypatch):
-    assert main(sweep(tmp_path, *tiny_images, *MLP, "epochs=1")) == 0
-    (tmp_path / "study.json").write_text("{}")
-    trusted = []
-    monkeypatch.setattr("regbench.cli.study.present", lambda folder, trust: trusted.append(trust))
-    assert main(["resume", str(tmp_path)]) == main(["resume", str(tmp_path), "--trust"]) == 0
-    assert trusted == [False, True]
+def test_a_sweep_grows_in_place(tmp_path, tiny_images, capsys):
+    assert main(sweep(tmp_path / "grown", *tiny_images, *MLP, "+reg=none,mixup", "seed=0,1")) == 0
+    logs = {file: file.read_text() for file in tmp_path.glob("grown/*/train.log")}
+    capsys.readouterr()
+    more = [*tiny_images, *MLP, "+reg=none,mixup,noise", "seed=0,1,2", "optimizer.lr=0.05", "workers=1"]
+    assert main(sweep(tmp_path / "grown", *more)) == 0
+    captured = capsys.readouterr()
+    assert "Training 5 runs" in captured.err and "9 runs in 3 groups" in captured.out
+    assert logs == {file: file.read_text() for file in logs} and len(logs) == 4
+
+
+def test_a_run_is_not_reused_once_its_data_or_the_version_has_changed(tmp_path, monkeypatch):
+    arguments = sweep(tmp_path / "sweep", *write_images(tmp_path / "data.npz"), *MLP, "epochs=1")
+    assert main(arguments) == main(arguments) == 0 and len(statuses(tmp_path / "sweep")) == 1
+    write_images(tmp_path / "data.npz", seed=1)
+    assert main(arguments) == 0 and len(statuses(tmp_path / "sweep")) == 2
+    monkeypatch.setattr("regbench.runs.record.VERSION", "9.9")
+    assert main(arguments) == 0 and len(statuses(tmp_path / "sweep")) == 3
+
+
+@pytest.mark.parametrize("linked", ["seed=1", "seed=1/.hydra", "seed=1/.lock", ".lock"])
+def test_resuming_writes_through_no_link(tmp_path, tiny_images, linked):
+    folder, outside = tmp_path / "sweep", tmp_path / "outside"
+    assert main(sweep(folder, *tiny_images, *MLP, "epochs=1", "seed=0,1")) == 0
+    outside.mkdir()
+    (outside / "checkpoint.pt").write_text("mine")
+    shutil.rmtree(folder / "seed=1")
+    (folder / linked).parent.mkdir(exist_ok=True)
+    (folder / linked).unlink(missing_ok=True)
+    (folder / linked).symlink_to(outside / "checkpoint.pt" if linked.endswith("lock") else outside)
+    assert main(["resume", str(folder)]) == 2
+    assert [(file.name, file.read_text()) for file in outside.iterdir()] == [("checkpoint.pt", "mine")]
+
+
+@forks
+def test_ctrl_c_while_the_workers_fork_is_not_lost(tmp_path, tiny_images):
+    def arm(patch):
+        os.register_at_fork(after_in_parent=lambda: signal.raise_signal(signal.SIGINT))
+
+    assert status_of(started(sweep(tmp_path, *tiny_images, *MLP, "seed=0,1"), arm)) == 130
+
+
+def test_a_line_break_in_the_folders_name_is_refused(tmp_path, tiny_images, capsys):
+    assert main(sweep(tmp_path / "a\nb", *tiny_images, *MLP)) == 2
+    assert "line break" in capsys.readouterr().err
 
 
 def test_a_sweeps_name_is_its_first_whole_parts(tmp_path, monkeypatch):
-    assert sweep_label("model=mlp,epochs=2,widths=[16,16,16],seed=1") == "model=mlp,epochs=2"
-    assert sweep_label("dropout+label_smoothing+weight_decay,seed=1") == "dropout+label_smoothing+weight_decay"
-    assert sweep_label("baseline") == "sweep"
+    assert study_label("model=mlp,epochs=2,widths=[16,16,16],seed=1") == "model=mlp,epochs=2"
+    assert study_label("dropout+label_smoothing+weight_decay,seed=1") == "dropout+label_smoothing+weight_decay"
+    assert study_label("baseline") == "sweep"
     monkeypatch.chdir(tmp_path)
     assert main(["train", "-m", "dataset=synthetic", "model=linear", "epochs=1", "device=cpu"]) == 0
     assert len(list(tmp_path.glob("outputs/dataset=synthetic,model=linear_*"))) == 1
@@ -238,5 +265,10 @@ def test_a_sweeps_name_is_its_first_whole_parts(tmp_path, monkeypatch):
 
 def test_commands_of_one_second_get_their_own_folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+    def claim(number):
+        with new_folder(None, "same") as folder:
+            return folder
+
     with ThreadPoolExecutor(8) as pool:
-        assert len(set(pool.map(lambda _: claim_folder(None, "same"), range(40)))) == 40
+        assert len(set(pool.map(claim, range(40)))) == 40

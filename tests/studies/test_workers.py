@@ -5,10 +5,12 @@ import signal
 import psutil
 import pytest
 import torch
-from regbench.sweeps.workers import WorkerLost, Workers
 
 from regbench.execution import machine, workers
 from regbench.execution.machine import Allocation, Demand, allocate
+from regbench.execution.pool import WorkerLost
+from regbench.execution.workers import Workers
+from regbench.progress import working
 from tests.runs.crashes import wait_for
 
 GB = 2**30
@@ -20,14 +22,17 @@ def process_id(item):
     return os.getpid()
 
 
-def test_workers_stay_warm_and_keep_the_order():
+def half_done(item):
+    with working("") as bar:
+        bar.show(1, 2)
+
+
+def test_workers_stay_warm_and_give_an_error_as_a_value():
     with Workers(Allocation(2, 1, 0)) as pool:
-        assert pool.map(math.sqrt, [9, 4, 1, 0]) == [3, 2, 1, 0]
-        first = set(pool.map(process_id, range(6)))
-        assert set(pool.map(process_id, range(6))) == first and len(first - {os.getpid()}) == 2
-        with pytest.raises(ValueError, match=r"domain|nonnegative"):
-            pool.map(math.sqrt, [1, -1])
-        assert pool.map(math.sqrt, [4]) == [2]
+        assert dict(pool.each(math.sqrt, [9, 4, 1, 0])) == {9: 3, 4: 2, 1: 1, 0: 0}
+        first = set(dict(pool.each(process_id, range(6))).values())
+        assert set(dict(pool.each(process_id, range(6))).values()) == first and len(first - {os.getpid()}) == 2
+        assert isinstance(dict(pool.each(math.sqrt, [1, -1]))[-1], ValueError)
 
 
 def test_a_dead_worker_is_replaced_whether_busy_or_idle():
@@ -36,18 +41,18 @@ def test_a_dead_worker_is_replaced_whether_busy_or_idle():
         assert isinstance(outcomes["die"], WorkerLost) and outcomes["before"] != outcomes["after"]
         os.kill(outcomes["after"], signal.SIGKILL)
         wait_for(lambda: not psutil.pid_exists(outcomes["after"]))
-        assert pool.map(math.sqrt, [4]) == [2]
+        assert dict(pool.each(math.sqrt, [4])) == {4: 2}
 
 
 def test_workers_that_start_afresh_as_on_a_gpu_or_macos(monkeypatch):
-    monkeypatch.setattr(workers, "_ready_to_fork", lambda: False)
+    monkeypatch.setattr(workers, "can_fork", lambda: False)
     with Workers(Allocation(1, 1, 0)) as pool:
-        assert pool.map(workers.tell_progress, [0.5]) == [None]
-        assert pool._all[0].seat.progress.value == 0.5
+        assert list(pool.each(half_done, [0])) == [(0, None)]
+        assert pool._all[0].share_done.value == 0.5
 
 
 def test_workers_take_the_gpus_in_turn():
-    assert [worker.seat.gpu for worker in Workers(Allocation(5, 1, 2))._all] == [0, 1, 0, 1, 0]
+    assert [worker.gpu for worker in Workers(Allocation(5, 1, 2))._all] == [0, 1, 0, 1, 0]
 
 
 @pytest.mark.parametrize(
@@ -62,6 +67,8 @@ def test_workers_take_the_gpus_in_turn():
         ({"memory": 12 * GB}, 100, 0, (2, 4, 0)),  # four fit in all the memory, and two in what is free
         ({"memory": 99 * GB}, 100, 0, (1, 16, 0)),
         ({}, 100, 4, (4, 4, 4)),
+        ({"data": 11 * GB}, 100, 0, (16, 1, 0)),  # forks share the data
+        ({"data": 11 * GB}, 100, 4, (2, 4, 4)),
         ({"devices": {"cpu"}}, 100, 4, (16, 1, 0)),
         ({"devices": {"cuda:1"}}, 100, 4, (1, 16, 0)),
     ],
@@ -69,7 +76,8 @@ def test_workers_take_the_gpus_in_turn():
 def test_layout(asked, runs, gpus, expected, monkeypatch):
     monkeypatch.setattr(machine, "usable_cores", lambda: 16)
     monkeypatch.setattr(machine, "usable_memory", lambda: (64 * GB, 32 * GB))
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(machine, "usable_gpus", lambda: gpus)
+    monkeypatch.setattr(machine, "can_fork", lambda: not gpus)
     monkeypatch.setattr(torch.mps, "is_available", lambda: False)
     demand = Demand(**{"workers": None, "threads": None, "devices": {"auto"}, "memory": GB} | asked)
     assert allocate(demand, runs) == Allocation(*expected)

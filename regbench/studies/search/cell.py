@@ -45,9 +45,16 @@ class Cell:
     def next_number(self) -> int:
         return next(number for number in range(self.settings + 1) if number not in self.trials | self.running)
 
+    def values_of(self, setting: Setting) -> Setting:
+        """Its own knobs' values. They must be numbers, since they go into a config that was checked for code."""
+        values = {knob.key: setting[knob.key] for knob in self.knobs if knob.key in setting}
+        if any(type(value) not in (int, float) for value in values.values()):
+            raise TypeError(setting)
+        return values
+
     def runs(self, setting: Setting, seed: int) -> list[RunSpec]:
         """One for each fold."""
-        values = {knob.key: setting[knob.key] for knob in self.knobs if knob.key in setting} | {"seed": seed}
+        values = self.values_of(setting) | {"seed": seed}
         if self.spec.config["refit"]:
             values["refit"] = False
         folds = [{"dataset.folds": self.folds, "dataset.fold": fold} for fold in range(self.folds or 0)]

@@ -32,11 +32,6 @@ class Knob:
     last: int
     usual: int  # the place of what `regbench train` would use, or of the nearest to it
 
-    def __post_init__(self) -> None:
-        """A saved knob goes into a config after that has been checked for code, so it may hold only numbers."""
-        if any(type(value) not in (int, float) for value in self.values):
-            raise TypeError(self.key)
-
     def place_of(self, value: float) -> int:
         return min(range(len(self.values)), key=lambda place: abs(self.values[place] - value))
 

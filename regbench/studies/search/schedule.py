@@ -25,7 +25,7 @@ def logged_trials(manifest: Manifest) -> defaultdict[str, dict[int, Trial]]:
     for line in manifest.logged():
         try:
             trial = Trial(**{field.name: line[field.name] for field in fields(Trial)})
-            trial.setting = {key: value for key, value in trial.setting.items() if type(value) in (int, float)}
+            trial.setting = {key: value for key, value in trial.setting.items() if not isinstance(value, bool)}
         except (KeyError, TypeError, AttributeError, IndexError) as error:
             raise BadInput(f"{manifest.folder / TRIALS} is damaged: it is not what regbench writes.") from error
         if trial.status != "failed":

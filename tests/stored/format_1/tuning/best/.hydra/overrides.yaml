@@ -1,0 +1,15 @@
+- dataset=synthetic
+- model=mlp
+- dataset.rows=120
+- dataset.features=6
+- dataset.informative=2
+- dataset.dev_size=30
+- dataset.test_size=30
+- model.widths=[4]
+- epochs=4
+- batch_size=16
+- threads=1
+- device=cpu
+- workers=1
+- +reg=none
+- optimizer.lr=0.04
