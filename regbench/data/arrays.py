@@ -4,20 +4,23 @@ import math
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 from numpy.lib import format as npy
 from psutil import virtual_memory
 
+from regbench.data import sequences
 from regbench.data.examples import Examples, Inputs, fingerprints, given_splits
 from regbench.data.images.depth import MEASUREMENTS_NOTE, Depth, are_pixels, sample, white_for
 from regbench.data.memo import remembered
 from regbench.data.paths import existing
+from regbench.data.schema import Kind
 from regbench.data.source import Source
 from regbench.data.targets import describe, make_targets
 from regbench.errors import BadInput, suggest
+from regbench.settings import Auto, Natural
 
 SUFFIXES = {"train": ("_train", ""), "dev": ("_dev", "_val", "_valid", "_validation"), "test": ("_test",)}
 USUAL_CHANNELS = 4  # at most
@@ -29,10 +32,21 @@ class Npz(Source):
     group: str | None
     channels: Literal["auto", "first", "last"]
     pixels: Literal["auto", "in_range"] = "auto"
+    kind: Auto | Kind = "auto"
+    padding: Literal["auto", "none"] | Natural = "auto"
 
     def read(self) -> Examples:
         path = existing("dataset.path=", self.path)
-        return remembered([path], _read, path, self.task, self.group, self.channels, self.pixels)
+        keys = InputKeys(self.kind, self.channels, self.pixels, self.padding, self.legacy)
+        return remembered([path], _read, path, self.task, self.group, keys)
+
+
+class InputKeys(NamedTuple):
+    kind: str
+    channels: str
+    pixels: str
+    padding: str | int
+    legacy: bool
 
 
 class ArrayFile:
@@ -111,7 +125,7 @@ def _regular(path: Path) -> Path:
 
 def _as_inputs(x: np.ndarray, where: str) -> np.ndarray:
     if x.dtype.kind not in "biuf" or not 1 <= x.ndim <= 4 or not x.size:
-        raise BadInput(f"{where} is {x.dtype} of shape {x.shape}: it must be numbers, as rows or as images.")
+        raise BadInput(f"{where} is {x.dtype} of shape {x.shape}: it must be numbers, as rows, images, signals or ids.")
     return _finite(x, where)
 
 
@@ -129,7 +143,9 @@ def is_one_hot(y: np.ndarray) -> bool:
 
 def as_store(x: np.ndarray, preparation: dict[str, Any]) -> np.ndarray:
     """Rows as float32, or images with channels first. Whole numbers that are divided by 255 stay bytes."""
-    if x.ndim <= 2:
+    if preparation.get("kind") == "signals":
+        return sequences.as_signals(x, preparation)
+    if x.ndim <= 2 or preparation.get("kind") == "rows":
         return np.ascontiguousarray(x.reshape(len(x), -1), np.float32)
     if x.ndim == 3:
         x = x[:, None]
@@ -175,7 +191,55 @@ def _image_preparation(xs: list[np.ndarray], path: Path, channels: str, pixels: 
     return preparation | Depth("floats" if x.dtype.kind == "f" else "integers", white).as_preparation()
 
 
-def _read(path: Path, task: str, group: str | None, channels: str, pixels: str) -> Examples:
+def _likeliest_kind(x: np.ndarray, path: Path, legacy: bool) -> str:
+    if x.ndim <= 2:
+        return "tokens" if not legacy and sequences.are_tokens(x) else "rows"
+    if x.ndim == 4 or legacy:
+        return "images"
+    pixels = "divide_by" in _image_preparation([x], path, "auto", "auto")
+    return "signals" if sequences.are_signals(x.shape, pixels) else "images"
+
+
+def _inputs(xs: list[np.ndarray], path: Path, keys: InputKeys) -> Inputs:
+    """The first split decides what they are."""
+    x = np.concatenate(xs) if xs[1:] else xs[0]
+    kind = _likeliest_kind(xs[0], path, keys.legacy) if keys.kind == "auto" else keys.kind
+    if (kind == "images" and x.ndim < 3) or (kind == "signals" and x.ndim > 3):
+        raise BadInput(f"dataset.kind={kind} does not fit x in {path}, whose examples have the shape {x.shape[1:]}.")
+    preparation: dict[str, Any] = {"source": "arrays"}
+    if kind == "tokens":
+        padding = keys.padding if isinstance(keys.padding, int) else None
+        if keys.padding == "auto" and x.ndim == 2 and sequences.is_padded(x):
+            padding = 0
+        ids = np.concatenate([sequences.as_ids(part, f"x in {path}", padding=padding) for part in xs])
+        return Inputs(ids, preparation, vocabulary=max(int(ids.max()), padding or 0) + 1, padding=padding)
+    if kind == "images":
+        preparation |= _image_preparation(xs, path, keys.channels, keys.pixels)
+    elif kind == "signals":
+        looks_last = x.ndim == 3 and sequences.are_signals(x.shape, pixels=False) and x.shape[2] < x.shape[1]
+        likeliest = "last" if looks_last else "first"
+        preparation |= {"kind": kind, "channels": likeliest if keys.channels == "auto" else keys.channels}
+    elif x.ndim > 2:
+        preparation["kind"] = kind
+    return Inputs(as_store(x, preparation), preparation, pixels="divide_by" in preparation)
+
+
+def _what_they_are(inputs: Inputs, x: np.ndarray) -> list[str]:
+    """A line for the user, where the array could have meant something else."""
+    shape = inputs.store.shape[1:]
+    if inputs.kind == "tokens":
+        padding = "no padding" if inputs.padding is None else f"{inputs.padding} as padding"
+        return [f"Read as token ids below {inputs.vocabulary:,} (dataset.kind), with {padding} (dataset.padding)."]
+    if inputs.kind == "signals":
+        return [f"Read as signals (dataset.kind) with {shape[0]} channel(s) of length {shape[1]:,} (dataset.channels)."]
+    if inputs.kind == "images" and x.ndim == 3:
+        return [f"Read as grey images of {shape[1]}×{shape[2]}. For signals, set dataset.kind=signals."]
+    if x.ndim == 2 and x.dtype.kind in "iu" and x.min() >= 0:
+        return ["Read as rows of amounts. For token ids, set dataset.kind=tokens."]
+    return []
+
+
+def _read(path: Path, task: str, group: str | None, keys: InputKeys) -> Examples:
     file = ArrayFile(path)
     suffixes = {split: suffix for split in SUFFIXES if (suffix := file.suffix(split)) is not None}
     if "train" not in suffixes:
@@ -188,19 +252,19 @@ def _read(path: Path, task: str, group: str | None, channels: str, pixels: str) 
             raise BadInput(f"The {name} arrays of {path} must be alike in every split, and are: {found}.")
     counts = dict(zip(suffixes, map(len, xs), strict=True))
 
-    preparation: dict[str, Any] = {"source": "arrays"}
-    if xs[0].ndim > 2:
-        preparation |= _image_preparation(xs, path, channels, pixels)
-    store = as_store(np.concatenate(xs) if xs[1:] else xs[0], preparation)
+    inputs = _inputs(xs, path, keys)
+    store = inputs.store
     y = np.concatenate(ys)
     if task != "regression" and is_one_hot(y):
         y, task = y.argmax(axis=1), "classification"
     targets = make_targets(y, task, f"y in {path}", any_numbering=True)
     notes = [describe(targets, "y", guessed=task == "auto" and (y.dtype.kind == "f" or not targets.classes))]
-    if store.ndim == 4 and "divide_by" not in preparation:
+    if not keys.legacy and (keys.kind == "auto" or inputs.kind in ("signals", "tokens")):
+        notes += _what_they_are(inputs, xs[0])
+    if inputs.kind == "images" and not inputs.pixels:
         notes.append(MEASUREMENTS_NOTE)
     return Examples(
-        inputs=Inputs(store, preparation, pixels="divide_by" in preparation),
+        inputs=inputs,
         targets=targets,
         notes=tuple(notes),
         fingerprints=fingerprints(store),

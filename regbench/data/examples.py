@@ -8,6 +8,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from regbench.data.lazy.store import LazyStore
+from regbench.data.schema import Kind
 
 TRAIN, DEV, TEST = range(3)
 CHUNK_VALUES = 1 << 19  # small enough to stay in the processor's cache
@@ -15,11 +16,18 @@ CHUNK_VALUES = 1 << 19  # small enough to stay in the processor's cache
 
 @dataclass(frozen=True)
 class Inputs:
-    store: np.ndarray | LazyStore  # bytes or float32; (examples, channels, height, width) or (examples, columns)
+    store: np.ndarray | LazyStore  # (examples, *schema.shape): bytes or float32, or int32 for ids
     preparation: dict[str, Any]  # JSON-plain: how the store was made of the user's files
     pixels: bool = False
     categorical: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
+    vocabulary: int = 0
+    padding: int | None = None
+
+    @property
+    def kind(self) -> Kind:
+        by_rank: dict[int, Kind] = {2: "rows", 3: "signals", 4: "images"}
+        return "tokens" if self.vocabulary else by_rank[self.store.ndim]
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,17 @@
 """What a model must know of its data. It is plain enough to be stored in `model.pt` and in JSON."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+Kind = Literal["images", "rows", "signals", "tokens"]
+VALUES_OF_A_TOKEN = 64  # about as many input values take as much memory in a network as one id does
 
 
 @dataclass(frozen=True, kw_only=True)
 class Schema:
-    kind: Literal["images", "rows"]
-    shape: tuple[int, ...]  # (channels, height, width) or (columns,)
+    kind: Kind
+    shape: tuple[int, ...]  # (channels, height, width), (columns,), (channels, length) or (length,), in that order
     classes: tuple[str, ...]  # empty for regression
     mean: tuple[float, ...]  # of the train split's raw inputs, for each channel or column
     std: tuple[float, ...]  # likewise; 1 where a column is constant, and at least 0.1 for a categorical one
@@ -17,6 +21,8 @@ class Schema:
     class_weights: tuple[float, ...] = ()  # by which training weighed each class, if it did
     pixels: bool = False  # raw inputs are images in [0, 1]
     categorical: tuple[int, ...] = ()  # the columns that noise and attacks leave alone
+    vocabulary: int = 0  # of tokens: every id is below it
+    padding: int | None = None  # the id that stands for no token, if one does
     preparation: dict[str, Any] = field(default_factory=dict)  # how the source made raw inputs of the user's files
 
     @property
@@ -26,6 +32,11 @@ class Schema:
     @property
     def outputs(self) -> int:
         return len(self.classes or self.target_mean)
+
+    @property
+    def size(self) -> int:
+        """How large an example is, in input values, for deciding how many to compute at once."""
+        return math.prod(self.shape) * (VALUES_OF_A_TOKEN if self.kind == "tokens" else 1)
 
     @property
     def only_categories(self) -> bool:

@@ -115,14 +115,14 @@ class Source(Splitter, ABC):
         return noisy
 
     def _schema(self, inputs: Inputs, targets: Targets, train: np.ndarray) -> Schema:
-        mean, std = moments(*at_hand(inputs.store, train))
+        mean, std = ((0.0,), (1.0,)) if inputs.vocabulary else moments(*at_hand(inputs.store, train))
         categorical = set(inputs.categorical)
         std = tuple(max(one, LEAST_CATEGORY_STD) if at in categorical else one for at, one in enumerate(std))
         outputs = 0 if targets.classes else targets.values.shape[1]
         plain = (0.0,) * outputs, (1.0,) * outputs
         target_mean, target_std = moments(targets.values, train) if outputs and self.standardize else plain
         return Schema(
-            kind="images" if inputs.store.ndim == 4 else "rows",
+            kind=inputs.kind,
             shape=inputs.store.shape[1:],
             classes=targets.classes,
             mean=mean,
@@ -132,6 +132,8 @@ class Source(Splitter, ABC):
             target_std=target_std,
             pixels=inputs.pixels,
             categorical=inputs.categorical,
+            vocabulary=inputs.vocabulary,
+            padding=inputs.padding,
             preparation=inputs.preparation,
         )
 

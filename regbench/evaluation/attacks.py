@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import torch
 from torch import Tensor, nn
 
 from regbench.data.schema import Schema
+from regbench.models.network import Network
 from regbench.randomness import Stream
 
 AttackNorm = Literal["linf", "l2"]
@@ -39,6 +40,11 @@ def perturbation_units(schema: Schema, device: torch.device) -> Tensor | None:
     return units.view(-1, *[1] * (len(schema.shape) - 1)).to(device)
 
 
+def embedding_units(embeddings: Tensor) -> Tensor:
+    """Each token's root mean square. So padding stays as it is, and larger embeddings gain a model nothing."""
+    return embeddings.detach().square().mean(2, keepdim=True).sqrt()
+
+
 @dataclass(frozen=True)
 class Ball:
     """The perturbations that an attack may make."""
@@ -46,10 +52,15 @@ class Ball:
     eps: float
     norm: AttackNorm
     units: Tensor | None
+    of_tokens: bool = False
 
     @classmethod
     def around(cls, schema: Schema, eps: float, norm: AttackNorm, device: torch.device) -> Self:
-        return cls(eps, norm, perturbation_units(schema, device))
+        return cls(eps, norm, perturbation_units(schema, device), schema.kind == "tokens")
+
+    def at(self, inputs: Tensor) -> Self:
+        """The ball for these inputs. Embeddings bring units of their own."""
+        return replace(self, units=embedding_units(inputs)) if self.of_tokens else self
 
     def random_point(self, inputs: Tensor, rng: Stream) -> Tensor:
         if self.norm == "linf":
@@ -89,6 +100,7 @@ def pgd(
     train_mode: bool = False,
 ) -> Tensor:
     """The inputs near `inputs` that raise `loss`, the batch mean of a loss of the model's outputs."""
+    ball = ball.at(inputs)
     perturbed, delta = ball.perturb(inputs, start)
     with held_still(model, train_mode), torch.enable_grad():
         for _ in range(steps):
@@ -124,9 +136,23 @@ def held_still(model: nn.Module, train_mode: bool = False) -> Iterator[None]:
 
 def can_be_attacked(model: nn.Module, schema: Schema) -> bool:
     """Whether any gradient flows from the outputs back to the inputs."""
+    if schema.kind == "tokens":
+        return True  # `why_not_embedded` judges these.
     inputs = torch.zeros(2, *schema.shape, device=next(model.parameters()).device, requires_grad=True)
     with held_still(model), torch.enable_grad():
         return model(inputs.clone()).requires_grad
+
+
+def why_not_embedded(model: Network, schema: Schema) -> str | None:
+    """Why a model of tokens cannot be given embeddings in place of its ids, if it cannot."""
+    if schema.kind != "tokens":
+        return None
+    if model.table is not None:
+        ids = (torch.arange(2 * schema.shape[0], device=model.mean.device) % schema.vocabulary).view(2, -1)
+        with held_still(model), torch.no_grad(), suppress(RuntimeError):
+            if ids.is_meta or torch.allclose(model(model.embed(ids)), model(ids), atol=1e-4):
+                return None
+    return "it acts on embeddings, so the model must use its ids only in one nn.Embedding, as (batch, length)"
 
 
 def _lengths(vectors: Tensor, order: float = 2) -> Tensor:

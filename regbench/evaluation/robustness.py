@@ -9,8 +9,17 @@ from torch import Tensor, nn
 
 from regbench.data.dataset import Split, as_raw
 from regbench.errors import BadInput
-from regbench.evaluation.attacks import NO_GRADIENT, TRAVEL, AttackNorm, Ball, can_be_attacked, held_still
+from regbench.evaluation.attacks import (
+    NO_GRADIENT,
+    TRAVEL,
+    AttackNorm,
+    Ball,
+    can_be_attacked,
+    held_still,
+    why_not_embedded,
+)
 from regbench.evaluation.scoring import Scorer, examples_per_pass
+from regbench.models.network import Network
 from regbench.progress import Display, working
 from regbench.randomness import Stream
 from regbench.tasks.figures import balanced_accuracy
@@ -28,11 +37,13 @@ class AttackSettings:
 
 
 def under_attack(
-    model: nn.Module, scorer: Scorer, split: Split, attack: AttackSettings, display: Display = working
+    model: Network, scorer: Scorer, split: Split, attack: AttackSettings, display: Display = working
 ) -> dict[str, float]:
     schema, device = scorer.schema, scorer.device
     if not can_be_attacked(model, schema):
         raise BadInput(f"--attack cannot act here: {NO_GRADIENT}.")
+    if problem := why_not_embedded(model, schema):
+        raise BadInput(f"--attack cannot act here: {problem}.")
     ball = Ball.around(schema, attack.eps, attack.norm, device)
     size = examples_per_pass(model, schema, device)
     units = None if schema.classes else torch.tensor(schema.target_std, device=device)
@@ -43,7 +54,7 @@ def under_attack(
         left = torch.arange(len(split)) if units is not None else (worst == 0).nonzero()[:, 0].cpu()
         with display(f"{attack.method.upper()} at eps={attack.eps:.4g}", len(left)) as advance, held_still(model):
             for part in left.split(size) if len(left) else ():
-                inputs = as_raw(split.stored(part).to(device))
+                inputs = model.embed(as_raw(split.stored(part).to(device)))
                 targets = scorer.task.dense(split.targets[part].to(device))
                 worst[part] = worst[part].maximum(_harm_done(model, inputs, targets, units, ball, attack, rng))
                 advance(len(part))
@@ -78,6 +89,7 @@ def _harm_done(
             places, inputs, targets, delta = places[standing], inputs[standing], targets[standing], delta[standing]
             if not len(places):
                 break
+        ball = ball.at(inputs)
         perturbed, delta = ball.perturb(inputs, delta)
         with torch.set_grad_enabled(step < attack.steps):
             outputs = model(perturbed.requires_grad_())

@@ -1,6 +1,5 @@
 """Scores a model on clean inputs, in eval mode, with the plain loss."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -68,7 +67,7 @@ class Scorer:
 
 def examples_per_pass(model: nn.Module, schema: Schema, device: torch.device) -> int:
     values = CONVOLUTIONAL_VALUES if is_convolutional(model) else DENSE_VALUES
-    examples = min(max(values // math.prod(schema.shape), 4), MOST_EXAMPLES)
+    examples = min(max(values // schema.size, 4), MOST_EXAMPLES)
     return examples if device.type == "cpu" else examples * GPU_FACTOR
 
 

@@ -10,10 +10,17 @@ from torch import Tensor, nn
 
 from regbench.data.schema import Schema
 from regbench.errors import BadInput
+from regbench.models import fusing
 from regbench.models.norms import Norm
 from regbench.models.roles import observe_uses
 
 Carried = Literal["units", "feature_map", "tokens"]
+MODELS_FOR = {
+    "images": "Use model=cnn or resnet18. If these arrays are signals, set dataset.kind=signals.",
+    "rows": "Use model=mlp, linear or cnn.",
+    "signals": "Use model=fcn, cnn or mlp. If these arrays are images, set dataset.kind=images.",
+    "tokens": "Use model=text_cnn, transformer or mlp.",
+}
 
 
 class Architecture(ABC):
@@ -43,8 +50,12 @@ class Architecture(ABC):
 
     def image_shape(self, schema: Schema) -> tuple[int, ...]:
         if schema.kind != "images":
-            raise BadInput("This model takes images, and the data set has rows. Use model=mlp, linear or cnn.")
+            raise refuse_kind("images", schema)
         return schema.shape
+
+
+def refuse_kind(takes: str, schema: Schema) -> BadInput:
+    return BadInput(f"This model takes {takes}, and the data set has {schema.kind}. {MODELS_FOR[schema.kind]}")
 
 
 class Site(nn.Module):
@@ -102,7 +113,10 @@ class ResidualBranch(Site):
 
 
 class Network(nn.Module):
-    """Takes raw inputs and returns float32, so that attacks and teachers need not know of statistics or precision."""
+    """Takes raw inputs and returns float32, so that attacks and teachers need not know of statistics or precision.
+
+    A network of tokens takes ids, (batch, length), and also what `embed` makes of them, (batch, length, width).
+    """
 
     mean: Tensor
     std: Tensor
@@ -112,6 +126,7 @@ class Network(nn.Module):
         self.body = body
         observe_uses(body, schema.shape)
         self.standardize = schema.standardize
+        self.vocabulary, self.padding = schema.vocabulary, schema.padding
         self.precision = torch.float32
         for name, values in ("mean", schema.mean), ("std", schema.std):
             self.register_buffer(name, torch.tensor(values).view(-1, *[1] * (len(schema.shape) - 1)), persistent=False)
@@ -137,11 +152,54 @@ class Network(nn.Module):
         finally:
             self.precision = usual
 
+    @property
+    def table(self) -> nn.Embedding | None:
+        """The layer that looks the ids up: the smallest that holds the vocabulary."""
+        tables = (layer for layer in self.modules() if isinstance(layer, nn.Embedding))
+        fitting = [table for table in tables if 0 < self.vocabulary <= table.num_embeddings]
+        return min(fitting, key=lambda table: table.num_embeddings, default=None)
+
+    def embed(self, inputs: Tensor) -> Tensor:
+        """Inputs that can be blended and moved: embeddings in place of ids, and any other inputs as they are.
+
+        Padding is a vector of zeros, and such a vector is padding. The embeddings lead back to the table, so take
+        them afresh for each backward pass: in the `loss` stage, or with `Regularizer.on_embeddings`.
+        """
+        if not self.vocabulary or inputs.ndim == 3:
+            return inputs
+        ids, table = self._trimmed(inputs.long()), self.table
+        assert table is not None
+        return table(ids) if self.padding is None else table(ids) * (ids != self.padding).unsqueeze(2)
+
     def forward(self, inputs: Tensor) -> Tensor:
+        if self.vocabulary:
+            return self._from_embeddings(inputs) if inputs.ndim == 3 else self._run(self._trimmed(inputs.long()))
         if self.mean.is_mps:
             inputs = inputs.contiguous()
-        if self.standardize:
-            inputs = (inputs - self.mean) / self.std
+        return self._run((inputs - self.mean) / self.std if self.standardize else inputs)
+
+    def _trimmed(self, ids: Tensor) -> Tensor:
+        """Without the last places, where the whole batch is padding. A GPU would have to be waited for to find them."""
+        if self.padding is None or not getattr(self.body, "ignores_padding", False):
+            return ids
+        if not ids.is_cpu or fusing.is_recording() or fusing.is_transformed():
+            return ids
+        used = ids.ne(self.padding).any(0).nonzero()
+        return ids[:, : int(used[-1]) + 1] if len(used) else ids
+
+    def _from_embeddings(self, embeddings: Tensor) -> Tensor:
+        """Runs the body on ids that only show where the padding is, and replaces what the table gives for them."""
+        table = self.table
+        assert table is not None
+        if self.padding is None:
+            present, padding = torch.ones_like(embeddings[..., :1], dtype=torch.bool), 0
+        else:
+            present, padding = embeddings.ne(0).any(2, keepdim=True), self.padding
+        ids = torch.where(present[..., 0], (padding + 1) % self.vocabulary, padding)
+        with table.register_forward_hook(lambda _, __, looked_up: embeddings.where(present, looked_up.detach())):
+            return self._run(ids)
+
+    def _run(self, inputs: Tensor) -> Tensor:
         if self.precision == torch.float32:
             return self.body(inputs)
         with torch.autocast(inputs.device.type, self.precision):

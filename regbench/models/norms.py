@@ -141,6 +141,13 @@ def _grouped(setting: str, groups: int, channels: int, size: tuple[int, ...]) ->
     return GroupNormLayer(groups, channels)
 
 
+def before_norm(layer: nn.Linear | nn.Conv2d, norm: Norm) -> nn.Module:
+    """Drops a bias that the norm would cancel. It is drawn first, so that every norm starts from the same weights."""
+    if norm.cancels_bias:
+        layer.register_parameter("bias", None)
+    return layer
+
+
 def check_batch_size(model: nn.Module, batch_size: int) -> None:
     if batch_size == 1 and any(getattr(m, "single_position", False) for m in model.modules()):
         raise BadInput(

@@ -21,8 +21,10 @@ from regbench.models.libraries import Timm, Torchvision
 from regbench.models.network import Architecture, Network
 from regbench.models.norms import BatchNorm, GroupNorm, InstanceNorm, LayerNorm, NoNorm, Norm, OwnNorm
 from regbench.models.residual import PreActResNet18, ResNet18, WideResNet
+from regbench.models.sequences import FCN, TextCNN
 from regbench.models.simple import CNN, MLP, Linear
 from regbench.models.trained import TrainedModel
+from regbench.models.transformer import Transformer
 from regbench.models.vit import ViT
 from regbench.objects import is_object_file, load_object
 from regbench.settings import as_config, build, instantiate
@@ -40,6 +42,9 @@ ARCHITECTURES: dict[str, type[Architecture]] = {
     "preact_resnet18": PreActResNet18,
     "wrn": WideResNet,
     "vit": ViT,
+    "fcn": FCN,
+    "text_cnn": TextCNN,
+    "transformer": Transformer,
     "torchvision": Torchvision,
     "timm": Timm,
 }

@@ -9,11 +9,14 @@ from torch import Tensor, nn
 from regbench.data.schema import Schema
 from regbench.errors import BadInput
 from regbench.models.memory import within_memory
-from regbench.models.network import Architecture, HiddenLayer, LayerWithDropout
-from regbench.models.norms import NoNorm, Norm, OwnNorm, normalize_and_pool
+from regbench.models.network import Architecture, HiddenLayer, LayerWithDropout, refuse_kind
+from regbench.models.norms import NoNorm, Norm, OwnNorm, before_norm, normalize_and_pool
+from regbench.models.sequences import FCN, TextCNN
+from regbench.models.tokens import Embedding, EveryPlace
 from regbench.settings import Auto, NonNegative, Range
 
 Width = Annotated[int, Range(1, 16_384)]
+EMBEDDING_WIDTH = 32  # of the MLP's tokens
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,9 @@ class MLP(Architecture):
         _check_layers(self.widths, norm)
         layers: list[nn.Module] = [nn.Flatten()]
         features = math.prod(schema.shape)
+        if schema.kind == "tokens":
+            layers = [Embedding(schema, EMBEDDING_WIDTH), EveryPlace(features)]
+            features *= EMBEDDING_WIDTH
         for width in self.widths:
             linear = before_norm(nn.Linear(features, width), norm)
             layers += [linear, norm.layer(width), nn.ReLU(), LayerWithDropout("units")]
@@ -50,9 +56,13 @@ class CNN(Architecture):
     @within_memory()
     def build(self, schema: Schema, norm: Norm) -> nn.Module:
         _check_layers(self.widths, norm)
-        # A row is a signal: an image of one channel that is one pixel high.
-        shape = schema.shape if schema.kind == "images" else (1, 1, *schema.shape)
-        layers: list[nn.Module] = [] if schema.kind == "images" else [nn.Unflatten(1, shape)]
+        if schema.kind == "tokens":
+            raise refuse_kind("images, signals or rows", schema)
+        shape = schema.shape
+        layers: list[nn.Module] = []
+        if schema.kind != "images":  # A signal is an image that is one pixel high, and a row has one channel.
+            shape = (math.prod(shape[:-1]), 1, shape[-1])
+            layers.append(nn.Unflatten(1, shape if schema.kind == "rows" else shape[:2]))
         channels, size = shape[0], shape[1:]
         for width in self.widths:
             layers.append(block := ConvBlock(channels, width, size, norm))
@@ -70,6 +80,16 @@ class ByData(Architecture):
     def for_data(self, schema: Schema) -> Architecture:
         if schema.kind == "images":
             return CNN([32, 64] if self.widths == "auto" else self.widths, 128, self.init_std)
+        if schema.kind in ("signals", "tokens") and self.init_std is not None:
+            raise BadInput(
+                f"model.init_std is not a key of the model for {schema.kind}. Leave it out, or use model=mlp."
+            )
+        if schema.kind == "signals":
+            return FCN([32, 64, 32] if self.widths == "auto" else self.widths)
+        if schema.kind == "tokens":
+            if self.widths != "auto":
+                raise BadInput("model.widths is not a key of the model for tokens. Set model=text_cnn and its keys.")
+            return TextCNN(64, 64, [3, 4, 5])
         return MLP([256, 256] if self.widths == "auto" else self.widths, self.init_std)
 
     def build(self, schema: Schema, norm: Norm) -> nn.Module:
@@ -99,13 +119,6 @@ class FlattenByPosition(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x.permute(0, 2, 3, 1).flatten(1)
-
-
-def before_norm(layer: nn.Linear | nn.Conv2d, norm: Norm) -> nn.Module:
-    """Drops a bias that the norm would cancel. It is drawn first, so that every norm starts from the same weights."""
-    if norm.cancels_bias:
-        layer.register_parameter("bias", None)
-    return layer
 
 
 def _check_layers(widths: list[int], norm: Norm) -> None:

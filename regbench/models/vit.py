@@ -16,10 +16,12 @@ from regbench.models.memory import within_memory
 from regbench.models.network import Architecture, HiddenLayer, HiddenUnits, LayerWithDropout, ResidualBranch
 from regbench.models.norms import LayerNorm, Norm, OwnNorm
 from regbench.models.roles import Use
+from regbench.models.tokens import MaskedNorm
 from regbench.settings import Auto, Count, Range
 
 PATCHES_A_SIDE = 8
 MOST_TOKENS = 4096
+UNSEEN = -3e4  # added to the scores of padding. It fits in fp16, and an example with no token left gives no NaN.
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,6 @@ class ViT(Architecture):
 
     @within_memory()
     def build(self, schema: Schema, norm: Norm) -> nn.Module:
-        if self.width % self.heads:
-            raise BadInput(f"model.heads={self.heads} must divide model.width={self.width}.")
         patches = Patches(self.image_shape(schema), self._patch(schema), self.width)
 
         def norm_layer() -> nn.Module:
@@ -43,15 +43,20 @@ class ViT(Architecture):
                 return nn.LayerNorm(self.width)
             return OnTokens(norm.layer(self.width, (patches.count, 1)))
 
-        blocks = [Block(number + 1, self.width, self.heads, norm_layer) for number in range(self.depth)]
-        last = norm_layer()
-        if any(getattr(layer, "num_groups", 0) == self.width for layer in last.modules()):
-            last = nn.Identity()  # instance norm would make the mean over the tokens the same for every image
-        head = [last, MeanOverTokens(), nn.Linear(self.width, schema.outputs)]
+        blocks = [
+            Block(number + 1, self.width, self.heads, norm_layer, HiddenLayer("tokens")) for number in range(self.depth)
+        ]
+        head = [last_norm(norm_layer(), self.width), MeanOverTokens(), nn.Linear(self.width, schema.outputs)]
         return nn.Sequential(patches, LayerWithDropout("tokens"), *blocks, *head)
 
     def _patch(self, schema: Schema) -> int:
         return math.ceil(max(self.image_shape(schema)[1:]) / PATCHES_A_SIDE) if self.patch == "auto" else self.patch
+
+
+def last_norm(norm: nn.Module, width: int) -> nn.Module:
+    """Instance norm is left out, since it would make the mean over the tokens the same for every example."""
+    is_instance_norm = any(getattr(layer, "num_groups", 0) == width for layer in norm.modules())
+    return nn.Identity() if is_instance_norm else norm
 
 
 class Patches(nn.Module):
@@ -76,26 +81,44 @@ class Patches(nn.Module):
 class Attention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
+        if width % heads:
+            raise BadInput(f"model.heads={heads} must divide model.width={width}.")
         self.heads = heads
         self.query_key_value = nn.Linear(width, 3 * width)
         self.project = nn.Linear(width, width)
 
-    def forward(self, tokens: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, present: Tensor | None = None) -> Tensor:
         by_head = self.query_key_value(tokens).unflatten(2, (3, self.heads, -1)).transpose(1, 3)
-        return self.project(attend(*by_head.unbind(2)).transpose(1, 2).flatten(2))
+        query, key, value = by_head.unbind(2)
+        bias = None if present is None else ((1 - present.mT) * UNSEEN).unsqueeze(1).to(query.dtype)
+        return self.project(attend(query, key, value, bias).transpose(1, 2).flatten(2))
+
+
+class Branch(nn.Sequential):
+    """Tells the layers that look across tokens which of them are `present`, where some may be padding."""
+
+    def forward(self, tokens: Tensor, present: Tensor | None = None) -> Tensor:
+        for layer in self:
+            tokens = layer(tokens, present) if isinstance(layer, Attention | MaskedNorm) else layer(tokens)
+        return tokens
 
 
 class Block(nn.Module):
-    def __init__(self, number: int, width: int, heads: int, norm_layer: Callable[[], nn.Module]) -> None:
+    def __init__(
+        self, number: int, width: int, heads: int, norm_layer: Callable[[], nn.Module], hidden: HiddenLayer
+    ) -> None:
         super().__init__()
-        self.attend = nn.Sequential(norm_layer(), Attention(width, heads), HiddenUnits(), ResidualBranch(number))
+        self.attend = Branch(norm_layer(), Attention(width, heads), HiddenUnits(), ResidualBranch(number))
         mlp = [nn.Linear(width, 2 * width), nn.GELU(), HiddenUnits(), nn.Linear(2 * width, width), HiddenUnits()]
-        self.transform = nn.Sequential(norm_layer(), *mlp, ResidualBranch(number))
-        self.hidden = HiddenLayer("tokens")
+        self.transform = Branch(norm_layer(), *mlp, ResidualBranch(number))
+        self.hidden = hidden
 
     def forward(self, tokens: Tensor) -> Tensor:
-        tokens = tokens + self.attend(tokens)
-        return self.hidden(tokens + self.transform(tokens))
+        return self.hidden(self.branches(tokens))
+
+    def branches(self, tokens: Tensor, present: Tensor | None = None) -> Tensor:
+        tokens = tokens + self.attend(tokens, present)
+        return tokens + self.transform(tokens, present)
 
 
 class OnTokens(nn.Module):

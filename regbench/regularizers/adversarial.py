@@ -17,6 +17,7 @@ from regbench.evaluation.attacks import (
     pgd,
 )
 from regbench.evaluation.scoring import Scorer, fixed_sample
+from regbench.models.network import Network
 from regbench.randomness import Stream
 from regbench.regularizers.base import Batch, Objective, Outcome, Plan, Regularizer
 from regbench.settings import Auto, NonNegative, Positive, Range, Share
@@ -31,6 +32,7 @@ ROBUST_STEPS = 10
 class Attack(Regularizer):
     exclusive = "attack"
     order = 80  # its loss goes around the others, so that they apply to the clean inputs too
+    on_embeddings = True
     eps: NonNegative | Auto
     norm: AttackNorm
 
@@ -76,9 +78,11 @@ class Attack(Regularizer):
         if "dev" not in scorer.splits:
             return {}
 
+        assert isinstance(model, Network)
+
         def attack(inputs: Tensor, targets: Tensor) -> Tensor:
             return self.against_targets(
-                model, inputs, targets, ROBUST_STEPS, TRAVEL * self.ball.eps / ROBUST_STEPS, rng
+                model, model.embed(inputs), targets, ROBUST_STEPS, TRAVEL * self.ball.eps / ROBUST_STEPS, rng
             )
 
         figures = scorer.figures(model, fixed_sample(scorer.splits["dev"], ROBUST_SAMPLE), attack)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from regbench.data.dataset import Dataset
+from regbench.data.schema import Kind
 from regbench.errors import BadInput
 from regbench.evaluation.scoring import Scorer
 from regbench.models.network import Architecture, Network
@@ -22,10 +23,16 @@ from regbench.tasks.task import Task
 
 STEP_STAGES = ("images", "views", "batch", "attack", "loss", "gradient", "after_step")
 STAGES = ("setup", "rates", *STEP_STAGES, "scored", "measure", "review")
+SUITED = {
+    "images": "crop, flip or cutout",
+    "rows": "noise, mixup or dropout",
+    "signals": "crop, cutout, cutmix, noise or mixup",
+    "tokens": "dropout, mixup or noise",
+}
 
 
 class Batch(NamedTuple):
-    inputs: Tensor  # raw floats: images in [0, 1], rows in their own units. The model standardizes them.
+    inputs: Tensor  # raw: images in [0, 1], rows and signals in their own units, which the model standardizes; or ids
     targets: Tensor  # a distribution over the classes, or standardized values
     indices: Tensor  # the examples' positions in the train split
     views: Mapping[str, Tensor] = {}  # other versions of the inputs, for a loss that compares them
@@ -123,6 +130,7 @@ class Regularizer:
     exclusive: ClassVar[str | None] = None  # a kind, such as "attack", of which a stack may hold only one
     keeps_inputs: ClassVar[bool] = False  # its `batch` stage changes only the targets
     any_depth: ClassVar[bool] = False  # its `images` and `views` stages take floats of any range, as well as bytes
+    on_embeddings: ClassVar[bool] = False  # for tokens, its `batch` and `attack` stages get embeddings in place of ids
 
     def adapt(self, plan: Plan) -> None:
         """Refuses a run that it cannot act on, and replaces its `auto` keys with values, which are recorded."""
@@ -142,7 +150,10 @@ class Regularizer:
         return rates
 
     def images(self, images: Tensor, rng: Stream) -> Tensor:
-        """Augments many batches at once, perhaps in place: (n, channels, height, width), bytes unless `any_depth`."""
+        """Augments many batches at once, perhaps in place: (n, channels, height, width), bytes unless `any_depth`.
+
+        Signals come as images that are one pixel high.
+        """
         return images
 
     def views(self, images: Tensor, rng: Stream) -> dict[str, Tensor]:
@@ -216,10 +227,13 @@ class Regularizer:
     def refuse(self, reason: str) -> BadInput:
         return BadInput(f"+reg={self.name} cannot act here: {reason}.")
 
+    def require_kind(self, plan: Plan, *kinds: Kind) -> None:
+        if (kind := plan.data.schema.kind) not in kinds:
+            raise self.refuse(f"it changes {' or '.join(kinds)}, and this data set has {kind}. Try {SUITED[kind]}")
+
     def require_images(self, plan: Plan, pixels: bool = True) -> None:
         schema = plan.data.schema
-        if schema.kind != "images":
-            raise self.refuse("it changes images, and this data set has rows. Try noise, mixup or dropout")
+        self.require_kind(plan, "images")
         if pixels and not schema.pixels:
             raise self.refuse(
                 "it works on bytes, which would not hold these images' values. Scale them to fill the range "

@@ -7,6 +7,7 @@ from itertools import combinations
 from typing import Any
 
 from regbench.errors import BadInput
+from regbench.evaluation.attacks import why_not_embedded
 from regbench.regularizers.base import STAGES, Plan, Regularizer
 from regbench.settings import Share, as_config, convert, instantiate, locate
 
@@ -81,3 +82,5 @@ def _check_together(plan: Plan) -> None:
     for regularizer in plan.stack:
         if regularizer.needs_bytes:  # a user's class may not have asked whether bytes would destroy the data
             regularizer.require_images(plan)
+        if regularizer.on_embeddings and (problem := why_not_embedded(plan.model, plan.data.schema)):
+            raise regularizer.refuse(problem)

@@ -54,14 +54,17 @@ class ResizedCrop(Regularizer):
 
 @dataclass
 class Crop(Regularizer):
-    """Pad, and cut out a window of the first size at random. Images that have no black are padded with their mean."""
+    """Pad, and cut out a window of the first size at random. A signal is so shifted in time.
+
+    Inputs that have no black are padded with their mean.
+    """
 
     padding: Natural | Auto
     order = 11
     any_depth = True
 
     def adapt(self, plan: Plan) -> None:
-        self.require_images(plan, pixels=False)
+        self.require_kind(plan, "images", "signals")
         schema = plan.data.schema
         self._fill = None if schema.pixels else schema.mean
         side = min(schema.shape[1:])
@@ -69,8 +72,8 @@ class Crop(Regularizer):
             self.padding = side // 8 if side >= 32 else 2
         if self.padding >= side:
             raise BadInput(
-                f"reg.{self.name}.padding={self.padding} could push the whole image out of view: "
-                f"it must be below the images' side, {side}."
+                f"reg.{self.name}.padding={self.padding} could push the whole input out of view: "
+                f"it must be below its {'length' if schema.kind == 'signals' else 'side'}, {side}."
             )
 
     @property
@@ -78,13 +81,14 @@ class Crop(Regularizer):
         return self.padding == 0
 
     def images(self, images: Tensor, rng: Stream) -> Tensor:
-        padding = int(self.padding)
-        corners = rng.host.integers(2 * padding + 1, size=(len(images), 2))
-        padded = functional.pad(images, [padding] * 4)
+        padding, (height, width) = int(self.padding), images.shape[-2:]
+        above = padding if height > 1 else 0
+        corners = rng.host.integers(2 * padding + 1, size=(len(images), 2)).clip(max=[2 * above, 2 * padding])
+        padded = functional.pad(images, [padding, padding, above, above])
         if self._fill is not None:
             padded[:] = flat_colour(images, self._fill)
-            padded[..., padding:-padding, padding:-padding] = images
-        return windows(padded, np.arange(len(images)), corners, images.shape[-2:])
+            padded[..., above : above + height, padding : padding + width] = images
+        return windows(padded, np.arange(len(images)), corners, (height, width))
 
 
 @dataclass

@@ -31,22 +31,22 @@ def black_and_white(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass
 class Cutout(Regularizer):
-    """Fill a square with the data's mean. It may hang over the edges (DeVries and Taylor, 2017)."""
+    """Fill a square, or a span of time, with the data's mean. It may hang over the edges (DeVries and Taylor, 2017)."""
 
     size: Share
     order = 40
     any_depth = True
 
     def adapt(self, plan: Plan) -> None:
-        self.require_images(plan, pixels=False)
-        self._mean = plan.data.schema.mean
+        self.require_kind(plan, "images", "signals")
+        self._mean, self._side = plan.data.schema.mean, min(plan.data.schema.shape[1:])
 
     @property
     def idle(self) -> bool:
         return self.size == 0
 
     def images(self, images: Tensor, rng: Stream) -> Tensor:
-        side = max(1, round(self.size * min(images.shape[-2:])))
+        side = max(1, round(self.size * self._side))
         centres = rng.host.integers(images.shape[-2:], size=(len(images), 2))
         return paint(images, Boxes(centres - side // 2, np.full_like(centres, side)), flat_colour(images, self._mean))
 

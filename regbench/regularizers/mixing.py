@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from regbench.evaluation.attacks import perturbation_units
+from regbench.evaluation.attacks import embedding_units, perturbation_units
 from regbench.randomness import Stream
 from regbench.regularizers.base import Batch, Plan, Regularizer
 from regbench.settings import Range, Share
@@ -43,6 +43,7 @@ class Mixup(Mixing):
     """x = λxᵢ + (1 − λ)xⱼ and the targets alike, with λ ~ Beta(α, α) (Zhang et al., 2018)."""
 
     order = 21
+    on_embeddings = True
 
     def batch(self, batch: Batch, rng: Stream) -> Batch:
         if batch.mixed:
@@ -53,7 +54,7 @@ class Mixup(Mixing):
 
 @dataclass
 class CutMix(Mixing):
-    """Pastes a box from another example, and mixes the targets by area (Yun et al., 2019)."""
+    """Pastes a box or a span of time from another example, and mixes the targets by area (Yun et al., 2019)."""
 
     order = 20  # before mixup, which takes the batches that are left
     p: Share
@@ -63,28 +64,31 @@ class CutMix(Mixing):
         return self.alpha == 0 or self.p == 0
 
     def adapt(self, plan: Plan) -> None:
-        self.require_images(plan, pixels=False)
+        self.require_kind(plan, "images", "signals")
         super().adapt(plan)
 
     def batch(self, batch: Batch, rng: Stream) -> Batch:
         if batch.mixed or rng.host.random() >= self.p:
             return batch
-        count, _, height, width = batch.inputs.shape
-        side_share = np.sqrt(rng.host.beta(self.alpha, self.alpha, (count, 1)))
+        count, _, *sides = batch.inputs.shape
+        side_share = rng.host.beta(self.alpha, self.alpha, (count, 1)) ** (1 / len(sides))
 
         def covered(side: int) -> np.ndarray:
             return np.abs(np.arange(side) + 0.5 - rng.host.uniform(0, side, (count, 1))) < side * side_share / 2
 
-        rows, columns = covered(height), covered(width)
-        box = rng.put(rows, torch.float32)[:, None, :, None] * rng.put(columns, torch.float32)[:, None, None, :]
-        return self.mix(batch, box, rng.put(rows.mean(1) * columns.mean(1), torch.float32)[:, None])
+        spans = [covered(side) for side in sides]
+        box = rng.put(spans[0], torch.float32)[:, None]
+        if spans[1:]:
+            box = box[..., None] * rng.put(spans[1], torch.float32)[:, None, None, :]
+        return self.mix(batch, box, rng.put(np.prod([span.mean(1) for span in spans], 0), torch.float32)[:, None])
 
 
 @dataclass
 class Noise(Regularizer):
-    """Adds Gaussian noise, in pixel units for images and in standard deviations for rows (Bishop, 1995)."""
+    """Adds Gaussian noise, in pixel units for images and in standard deviations for the rest (Bishop, 1995)."""
 
     order = 30
+    on_embeddings = True
     std: Strength
 
     @property
@@ -95,6 +99,8 @@ class Noise(Regularizer):
         self.require_numbers(plan)
         units = perturbation_units(plan.data.schema, plan.device)
         self.scale = torch.full((), self.std, device=plan.device) if units is None else units * self.std
+        self.has_tokens = plan.data.schema.kind == "tokens"
 
     def batch(self, batch: Batch, rng: Stream) -> Batch:
-        return batch.map_inputs(lambda x: torch.addcmul(x, rng.normal(x), self.scale))
+        scale = self.std * embedding_units(batch.inputs) if self.has_tokens else self.scale
+        return batch.map_inputs(lambda x: torch.addcmul(x, rng.normal(x), scale))

@@ -18,6 +18,7 @@ class Stack:
     def __init__(self, model: nn.Module, optimizer: Optimizer, plan: Plan, streams: Streams) -> None:
         self.members, self.model, self.optimizer, self.streams = plan.stack, model, optimizer, streams
         self.windows, self.step = plan.windows, 0
+        self._kind, self._embed = plan.data.schema.kind, plan.model.embed
         self._rngs = {member.name: streams[f"reg/{member.name}"] for member in self.members}
         self._owned: dict[str, nn.Module | nn.Parameter] = {}
         self._decays: dict[str, dict[str, float]] = {}  # what each member added to each of the optimizer's groups
@@ -63,6 +64,7 @@ class Stack:
             stage: [(member, self._rngs[member.name]) for member in acting if member.overrides(stage)]
             for stage in STEP_STAGES
         }
+        self._late = {member.name for member in acting if member.on_embeddings and self._kind == "tokens"}
         for role, group in self.optimizer.groups.items():
             group.decay = sum(self._decays[member.name][role] for member in acting)
 
@@ -77,6 +79,9 @@ class Stack:
         return rates
 
     def images(self, images: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        if self._kind == "signals" and images.ndim == 3:
+            images, views = self.images(images.unsqueeze(2))
+            return images.squeeze(2), {name: view.squeeze(2) for name, view in views.items()}
         if self._in_bytes:
             images = as_bytes(images)
         for member, rng in self._at["images"]:
@@ -84,13 +89,20 @@ class Stack:
         return images, {name: x for member, rng in self._at["views"] for name, x in member.views(images, rng).items()}
 
     def batch(self, batch: Batch) -> Batch:
+        return self._changed(batch, late=False)
+
+    def _changed(self, batch: Batch, late: bool) -> Batch:
         for member, rng in self._at["batch"]:
-            batch = member.batch(batch, rng)
+            if (member.name in self._late) == late:
+                batch = member.batch(batch, rng)
         for member, rng in self._at["attack"]:
-            batch = member.attack(self.model, batch, rng)
+            if (member.name in self._late) == late:
+                batch = member.attack(self.model, batch, rng)
         return batch
 
     def loss(self, objective: Objective, batch: Batch) -> Tensor:
+        if self._late:  # Embeddings depend on the weights, so each gradient that is taken needs its own.
+            batch = self._changed(batch.map_inputs(self._embed), late=True)
         for member, _ in self._at["loss"]:
             objective = partial(member.loss, objective, self.model)
         return objective(batch).loss

@@ -60,6 +60,8 @@ class Distill(Regularizer):
         )
         if problem:
             raise BadInput(f"reg.distill.teacher={self.teacher} {problem}.")
+        if theirs.kind == "tokens" and (others := [reg.name for reg in plan.stack if reg.on_embeddings]):
+            raise self.refuse(f"{others[0]} changes the student's embeddings, which the teacher cannot read")
 
     def setup(self, model: nn.Module, optimizer: Optimizer, plan: Plan, rng: Stream) -> None:
         self.model.to(plan.device).requires_grad_(False).network.place(plan.device, plan.precision)

@@ -154,11 +154,13 @@ def unfinished_result(spec: RunSpec, plan: Plan) -> Result:
 
 
 def _picture(batch: Batch, plan: Plan) -> np.ndarray:
-    """A few inputs as images in [0, 1]. Rows make one image together."""
+    """A few inputs as images in [0, 1]. Other kinds make one image together."""
     inputs, schema = batch.inputs[:64].detach(), plan.data.schema
-    if not schema.pixels:  # black and white are three standard deviations from the mean
+    if schema.kind == "tokens":
+        inputs = inputs / schema.vocabulary
+    elif not schema.pixels:  # black and white are three standard deviations from the mean
         inputs = (inputs - plan.model.mean) / plan.model.std / 6 + 0.5
-    return (inputs if schema.kind == "images" else inputs[None, None, :, :512]).cpu().numpy()
+    return (inputs if schema.kind == "images" else inputs.flatten(1)[None, None, :, :512]).cpu().numpy()
 
 
 def _hparams(config: dict[str, Any]) -> dict[str, Any]:

@@ -29,6 +29,39 @@ def write_images(path, train=16, held_out=8, shape=(3, 8, 10), classes=3, seed=0
     return ["dataset=npz", f"dataset.path={path}", "dataset.channels=first", "epochs=3", "batch_size=8", "device=cpu"]
 
 
+def write_signals(path, train=16, held_out=8, shape=(2, 20), classes=3, seed=0):
+    """Each class is a wave of its own frequency, at any phase and under noise."""
+    rng = np.random.default_rng(seed)
+
+    def signals(labels):
+        phases = rng.uniform(0, 2 * np.pi, (len(labels), shape[0], 1))
+        waves = np.sin(np.arange(shape[1]) * 0.7 * (1 + labels[:, None, None]) + phases)
+        return waves + rng.normal(0, 0.1, waves.shape)
+
+    return _write_splits(path, signals, train, held_out, classes)
+
+
+def write_tokens(path, train=16, held_out=8, length=9, classes=3, seed=0):
+    """Ids below 30, with zeros as padding at the end. One token of each example, from 1 up, gives its class away."""
+    rng = np.random.default_rng(seed)
+
+    def tokens(labels):
+        ids, lengths = rng.integers(1 + classes, 30, (len(labels), length)), rng.integers(3, length + 1, len(labels))
+        ids[np.arange(len(labels)), rng.integers(lengths)] = 1 + labels
+        return ids * (np.arange(length) < lengths[:, None])
+
+    return [*_write_splits(path, tokens, train, held_out, classes), "dataset.kind=tokens"]
+
+
+def _write_splits(path, inputs_for, train, held_out, classes):
+    arrays = {}
+    for split, count in {"train": train, "dev": held_out, "test": held_out}.items():
+        arrays[f"y_{split}"] = np.arange(count) % classes
+        arrays[f"x_{split}"] = inputs_for(arrays[f"y_{split}"])
+    np.savez(path, **arrays)
+    return ["dataset=npz", f"dataset.path={path}", "epochs=3", "batch_size=8", "device=cpu"]
+
+
 def config_of(*overrides):
     return expand(overrides, composer=COMPOSER).runs[0].config
 
