@@ -12,7 +12,7 @@ from numpy.lib import format as npy
 from psutil import virtual_memory
 
 from regbench.data import sequences
-from regbench.data.examples import Examples, Inputs, fingerprints, given_splits
+from regbench.data.examples import Examples, Inputs, Targets, fingerprints, given_splits
 from regbench.data.images.depth import MEASUREMENTS_NOTE, Depth, are_pixels, sample, white_for
 from regbench.data.memo import remembered
 from regbench.data.paths import existing
@@ -173,7 +173,7 @@ def pixel_scale(x: np.ndarray) -> int | None:
     return white_for(x.min(), x.max(), sixteen_bits=x.dtype == np.uint16)
 
 
-def _image_preparation(xs: list[np.ndarray], path: Path, channels: str, pixels: str) -> dict[str, Any]:
+def _image_preparation(xs: list[np.ndarray], path: Path | str, channels: str, pixels: str) -> dict[str, Any]:
     """The first split decides where the channels are, and whether the values are pixels."""
     x, preparation = xs[0], {}
     if x.ndim == 4:
@@ -191,7 +191,7 @@ def _image_preparation(xs: list[np.ndarray], path: Path, channels: str, pixels: 
     return preparation | Depth("floats" if x.dtype.kind == "f" else "integers", white).as_preparation()
 
 
-def _likeliest_kind(x: np.ndarray, path: Path, legacy: bool) -> str:
+def _likeliest_kind(x: np.ndarray, path: Path | str, legacy: bool) -> str:
     if x.ndim <= 2:
         return "tokens" if not legacy and sequences.are_tokens(x) else "rows"
     if x.ndim == 4 or legacy:
@@ -200,7 +200,7 @@ def _likeliest_kind(x: np.ndarray, path: Path, legacy: bool) -> str:
     return "signals" if sequences.are_signals(x.shape, pixels) else "images"
 
 
-def _inputs(xs: list[np.ndarray], path: Path, keys: InputKeys) -> Inputs:
+def inputs_of(xs: list[np.ndarray], path: Path | str, keys: InputKeys) -> Inputs:
     """The first split decides what they are."""
     x = np.concatenate(xs) if xs[1:] else xs[0]
     kind = _likeliest_kind(xs[0], path, keys.legacy) if keys.kind == "auto" else keys.kind
@@ -239,6 +239,23 @@ def _what_they_are(inputs: Inputs, x: np.ndarray) -> list[str]:
     return []
 
 
+def notes_on(inputs: Inputs, x: np.ndarray, keys: InputKeys) -> list[str]:
+    notes = []
+    if not keys.legacy and (keys.kind == "auto" or inputs.kind in ("signals", "tokens")):
+        notes += _what_they_are(inputs, x)
+    if inputs.kind == "images" and not inputs.pixels:
+        notes.append(MEASUREMENTS_NOTE)
+    return notes
+
+
+def targets_of(y: np.ndarray, path: Path | str, task: str) -> tuple[Targets, str]:
+    """Also returns a note on what they were taken for."""
+    if task != "regression" and is_one_hot(y):
+        y, task = y.argmax(axis=1), "classification"
+    targets = make_targets(y, task, f"y in {path}", any_numbering=True)
+    return targets, describe(targets, "y", guessed=task == "auto" and (y.dtype.kind == "f" or not targets.classes))
+
+
 def _read(path: Path, task: str, group: str | None, keys: InputKeys) -> Examples:
     file = ArrayFile(path)
     suffixes = {split: suffix for split in SUFFIXES if (suffix := file.suffix(split)) is not None}
@@ -252,21 +269,13 @@ def _read(path: Path, task: str, group: str | None, keys: InputKeys) -> Examples
             raise BadInput(f"The {name} arrays of {path} must be alike in every split, and are: {found}.")
     counts = dict(zip(suffixes, map(len, xs), strict=True))
 
-    inputs = _inputs(xs, path, keys)
+    inputs = inputs_of(xs, path, keys)
     store = inputs.store
-    y = np.concatenate(ys)
-    if task != "regression" and is_one_hot(y):
-        y, task = y.argmax(axis=1), "classification"
-    targets = make_targets(y, task, f"y in {path}", any_numbering=True)
-    notes = [describe(targets, "y", guessed=task == "auto" and (y.dtype.kind == "f" or not targets.classes))]
-    if not keys.legacy and (keys.kind == "auto" or inputs.kind in ("signals", "tokens")):
-        notes += _what_they_are(inputs, xs[0])
-    if inputs.kind == "images" and not inputs.pixels:
-        notes.append(MEASUREMENTS_NOTE)
+    targets, note = targets_of(np.concatenate(ys), path, task)
     return Examples(
         inputs=inputs,
         targets=targets,
-        notes=tuple(notes),
+        notes=(note, *notes_on(inputs, xs[0], keys)),
         fingerprints=fingerprints(store),
         given=given_splits(**counts),
         groups=_groups(file, group, counts["train"], len(store)) if group else None,
