@@ -16,13 +16,14 @@ CHUNK_VALUES = 1 << 19  # small enough to stay in the processor's cache
 
 @dataclass(frozen=True)
 class Inputs:
-    store: np.ndarray | LazyStore  # (examples, *schema.shape): bytes or float32, or int32 for ids
+    store: np.ndarray  # (examples, *schema.shape): bytes or float32, or int32 for ids
     preparation: dict[str, Any]  # JSON-plain: how the store was made of the user's files
     pixels: bool = False
     categorical: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
     vocabulary: int = 0
     padding: int | None = None
+    lazy: LazyStore | None = None  # if there is one, it has the examples, and `store` has only a few of them
 
     @property
     def kind(self) -> Kind:

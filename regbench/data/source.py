@@ -15,7 +15,7 @@ from xxhash import xxh3_64
 
 from regbench.data.dataset import Dataset, Split
 from regbench.data.examples import Examples, Inputs, Targets
-from regbench.data.lazy.store import LazyStore, at_hand
+from regbench.data.lazy.store import at_hand
 from regbench.data.ordering import distinct, draws
 from regbench.data.schema import Schema
 from regbench.data.splits import Splitter
@@ -63,7 +63,7 @@ class Source(Splitter, ABC):
         if refit:
             train, held = np.concatenate([train, dev]), test
         inputs = examples.inputs(train) if callable(examples.inputs) else examples.inputs
-        store = inputs.store if isinstance(inputs.store, LazyStore) else as_tensor(inputs.store)
+        store = inputs.lazy or as_tensor(inputs.store)
 
         def split(rows: np.ndarray, values: np.ndarray) -> Split:
             groups, origins = (None if each is None else each[rows] for each in (examples.groups, examples.origins))
@@ -86,7 +86,7 @@ class Source(Splitter, ABC):
             source_hash=_digest(prints, targets.values, test),
             names_hash=_names_hash(targets, inputs),
             held_out=_only_in(prints, held),
-            on_disk=isinstance(inputs.store, np.memmap | LazyStore),
+            on_disk=isinstance(inputs.store, np.memmap) or inputs.lazy is not None,
             metric=metric,
             class_weights=_balancing(labels, len(targets.classes)) if self.class_weight == "balanced" else None,
             notes=examples.notes + inputs.notes + split_notes + class_notes,
@@ -115,7 +115,7 @@ class Source(Splitter, ABC):
         return noisy
 
     def _schema(self, inputs: Inputs, targets: Targets, train: np.ndarray) -> Schema:
-        mean, std = ((0.0,), (1.0,)) if inputs.vocabulary else moments(*at_hand(inputs.store, train))
+        mean, std = ((0.0,), (1.0,)) if inputs.vocabulary else moments(*at_hand(inputs.lazy or inputs.store, train))
         categorical = set(inputs.categorical)
         std = tuple(max(one, LEAST_CATEGORY_STD) if at in categorical else one for at, one in enumerate(std))
         outputs = 0 if targets.classes else targets.values.shape[1]

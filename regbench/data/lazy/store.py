@@ -18,14 +18,6 @@ class LazyStore:
     held: np.ndarray  # the inputs of the last rows: those of dev and test, where they are small enough to keep
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self.items), *self.convert(self.items.first.inputs[None]).shape[1:])
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
     def nbytes(self) -> int:
         return self.held.nbytes
 
