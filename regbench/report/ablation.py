@@ -8,11 +8,11 @@ from typing import Any, Self
 from regbench.config.keys import override_key, regularizer_of, stack_name
 from regbench.config.stacks import WHOLE, Row, ablation_pairs, ablation_stacks
 from regbench.errors import BadInput
-from regbench.report.findings import in_words
 from regbench.report.groups import Group
 from regbench.report.labels import as_overrides, as_typed
 from regbench.report.records import comparison_record, score_record
 from regbench.report.sections import Report, Section
+from regbench.report.summary import in_words
 from regbench.report.tables import Column, Table, difference_columns, evaluation_tables, section_table, with_unit
 from regbench.report.verdicts import Comparison, allow_for_their_number, compare
 from regbench.wording import plain
@@ -67,7 +67,7 @@ class Ablation:
             *evaluation_tables(rows.groups),
         ]
 
-    def findings(self) -> list[str]:
+    def summary(self) -> list[str]:
         whole = self.alone.get(WHOLE) or next(iter(self.alone.values()))
         sentences = [
             f"{plain(stack_name(whole.group.stack))} against {plain(stack_name(self.base))}: {in_words(whole)}."

@@ -1,6 +1,7 @@
 """What all the figures share: their look, and how they become SVG or PDF."""
 
 import io
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ INK, MUTED, RULE = "#1f2933", "#66717e", "#e4e8ec"
 # The first six are Okabe and Ito's, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a4c93", "#8c564b", "#7f9a00", "#d62757")
 LONGEST_LABEL = 48
+LETTERS_IN_A_LEGEND = 135  # across the figure
 
 STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
@@ -84,9 +86,9 @@ def panels(rows: int, columns: int, height: float, **shared: Any) -> tuple[Figur
 def add_legend(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> None:
     """Under the panels, which keep their height."""
     labels = list(map(shortened, labels))
-    columns = max(1, min(len(labels), 135 // (max(map(len, labels)) + 9)))
+    columns = max(1, min(len(labels), LETTERS_IN_A_LEGEND // (max(map(len, labels)) + 9)))
     figure.legend(handles, labels, loc="outside lower center", ncols=columns)
-    figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(labels) // columns))
+    figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(labels) / columns))
 
 
 def shortened(label: str, longest: int = LONGEST_LABEL) -> str:

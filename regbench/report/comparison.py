@@ -8,7 +8,7 @@ from typing import Any
 from regbench.config.keys import override_key, stack_name
 from regbench.errors import MALFORMED, BadInput
 from regbench.report.ablation import Ablation
-from regbench.report.groups import Group, Search
+from regbench.report.groups import Group, SearchResult
 from regbench.report.labels import as_overrides
 from regbench.report.runs import read_run
 from regbench.report.sections import Report, Section, choose_metric, data_name, ranked
@@ -85,7 +85,7 @@ def _row(folder: Path, record: Record, trials: dict[str, list[dict[str, Any]]], 
     if group:
         own = trials.get(record["name"], [])[: record["trials"]]
         keys = [knob["key"] for knob in record["knobs"]]
-        group.search = Search(dict(record["chosen"]), record["edges"], own, record["exhausted"]) if keys else None
+        group.search = SearchResult(dict(record["chosen"]), record["edges"], own, record["exhausted"]) if keys else None
     return group
 
 

@@ -21,7 +21,7 @@ from regbench.runs.identity import (
 from regbench.tasks.metrics import METRICS
 
 
-class Search(NamedTuple):
+class SearchResult(NamedTuple):
     """How a group's settings were chosen."""
 
     chosen: dict[str, Any]  # by key
@@ -37,7 +37,7 @@ class Group:
     label: str = ""
     telling: list[str] = field(default_factory=list)  # the keys that set it apart, but for its stack
     shown: dict[str, Any] = field(default_factory=dict)  # their values, by short name
-    search: Search | None = None
+    search: SearchResult | None = None
 
     @cached_property
     def runs(self) -> list[Run]:

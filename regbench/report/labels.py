@@ -37,6 +37,10 @@ def as_overrides(settings: dict[str, Any]) -> list[str]:
     return [f"{name}={as_typed(value)}" for name, value in settings.items()]
 
 
+def is_number(value: Any) -> bool:
+    return type(value) in (int, float)
+
+
 def as_typed(value: Any) -> str:
     if isinstance(value, tuple):
         return f"[{','.join(map(as_typed, value))}]"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
-from itertools import groupby
+from itertools import combinations, groupby
 from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
@@ -17,13 +17,16 @@ from regbench.report import figures, notes
 from regbench.report.charts import Chart, styled
 from regbench.report.commands import train_commands
 from regbench.report.document import section_tables
-from regbench.report.findings import findings, shared_setup
-from regbench.report.measures import check_measures
+from regbench.report.heat_maps import heat_map
+from regbench.report.line_charts import line_chart
+from regbench.report.measures import check_measures, measures
 from regbench.report.sections import Report, Section
-from regbench.report.sweeps import sweep_charts
+from regbench.report.summary import shared_setup, summary
+from regbench.report.swept import swept_values, varying_series
 from regbench.report.tables import Table
 
 MOST_SECTIONS_DRAWN = 6
+MOST_SWEPT_DRAWN = 3
 MOST_TROUBLES_SHOWN = 50
 
 
@@ -32,7 +35,7 @@ class Part:
     """What the page says of one data set."""
 
     section: Section
-    findings: list[str]
+    summary: list[str]
     tables: list[Table]
     charts: list[Chart]
 
@@ -118,19 +121,37 @@ def section_charts(found: Report, section: Section, plots: Sequence[str] = ()) -
     questions = section.ablation.questions() if section.ablation else {"Differences from the baseline": compared}
     return [
         *(chart for title, rows in questions.items() for chart in figures.differences(title, rows)),
-        *sweep_charts(found, section, plots),
+        *_swept_charts(found, section, plots),
         *figures.curves(found, section),
         *figures.reliability_diagrams(found, section),
     ]
 
 
+def _swept_charts(found: Report, section: Section, plots: Sequence[str]) -> Iterator[Chart]:
+    """A line chart for each swept number, and a heat map for the first two that were swept together."""
+    groups = [group for group in section.groups if group.runs]
+    names = {name for group in groups for name in group.shown}
+    swept = [name for name in names if swept_values(groups, name) and varying_series(groups, [name])]
+    swept = sorted(swept, key=lambda name: (-len(swept_values(groups, name)), name))[:MOST_SWEPT_DRAWN]
+    if not swept:
+        return
+    chosen = measures(found, section, plots)
+    pair = next((pair for pair in combinations(swept, 2) if varying_series(groups, pair)), None)
+    if pair:
+        yield from (heat_map(groups, pair, measure) for measure in chosen)
+    for name in swept:
+        # Beside a heat map of every measure, only the first number gets lines for them all.
+        drawn = chosen[:1] if pair and name != swept[0] else chosen
+        yield from (line_chart(groups, name, measure) for measure in drawn)
+
+
 def _part(found: Report, section: Section, plots: Sequence[str]) -> Part:
-    sentences = section.ablation.findings() if section.ablation else findings(found, section)
+    sentences = section.ablation.summary() if section.ablation else summary(found, section)
     part = Part(section, sentences, section_tables(found, section, detailed=True), [])
     if section in found.sections[:MOST_SECTIONS_DRAWN]:
         part.charts += section_charts(found, section, plots)
     else:
-        part.findings.append(f"Only the first {MOST_SECTIONS_DRAWN} data sets have figures; report this one by itself.")
+        part.summary.append(f"Only the first {MOST_SECTIONS_DRAWN} data sets have figures; report this one by itself.")
     return part
 
 

@@ -75,7 +75,7 @@ def section_table(found: Report, section: Section, detailed: bool = False, with_
     ]
     splits = ["dev" if any(group.score("dev") for group in groups) else "test"]
     others = [
-        numbers(f"{split} {metric_name(other)}", [group.score(split, other) for group in groups], other)
+        number_column(f"{split} {metric_name(other)}", [group.score(split, other) for group in groups], other)
         for other in ("loss", "ece", "r2", "robust_accuracy")
         for split in (("dev", "test") if detailed else splits)
         if other != metric
@@ -118,16 +118,19 @@ def _subject(section: Section) -> str:
 
 def score_columns(groups: Sequence[Group], metric: str) -> list[Column]:
     counts = [f"{len(g.runs)}/{len(g.attempts)}" if g.runs != g.attempts else str(len(g.runs)) for g in groups]
-    scores = alike({split: [group.score(split) for group in groups] for split in ("dev", "test")}, metric)
+    scores = number_columns({split: [group.score(split) for group in groups] for split in ("dev", "test")}, metric)
     return [Column("n", counts, [len(group.runs) for group in groups]), *scores]
 
 
 def difference_columns(comparisons: Sequence[Comparison | None], metric: str) -> list[Column]:
     gains = {f"Δ {split}": [c.difference(split) if c else None for c in comparisons] for split in ("dev", "test")}
-    return [*alike(gains, metric, sign="+"), Column(VERDICT, [each.words if each else "" for each in comparisons])]
+    return [
+        *number_columns(gains, metric, sign="+"),
+        Column(VERDICT, [each.words if each else "" for each in comparisons]),
+    ]
 
 
-def alike(estimates: dict[str, list[Estimate | None]], metric: str, sign: str = "") -> list[Column]:
+def number_columns(estimates: dict[str, list[Estimate | None]], metric: str, sign: str = "") -> list[Column]:
     """Columns that share their number of decimals."""
     show = formatter([each for column in estimates.values() for each in column if each], metric, sign)
     return [
@@ -136,8 +139,8 @@ def alike(estimates: dict[str, list[Estimate | None]], metric: str, sign: str = 
     ]
 
 
-def numbers(title: str, estimates: list[Estimate | None], metric: str) -> Column:
-    return alike({title: estimates}, metric)[0]
+def number_column(title: str, estimates: list[Estimate | None], metric: str) -> Column:
+    return number_columns({title: estimates}, metric)[0]
 
 
 def formatter(estimates: Sequence[Estimate], metric: str, sign: str = "") -> Callable[[Estimate], str]:
@@ -177,7 +180,7 @@ def seconds_of(run: Run) -> float:
 def _evaluation_column(groups: Sequence[Group], title: str) -> Column:
     """A cell says how many runs it rests on, where only some were evaluated."""
     estimates = [group.evaluated(title) for group in groups]
-    column = numbers(with_unit(title), estimates, title)
+    column = number_column(with_unit(title), estimates, title)
     column.cells = [
         f"{cell} (n={estimate.n})" if estimate and estimate.n < len(group.runs) else cell
         for cell, estimate, group in zip(column.cells, estimates, groups, strict=True)

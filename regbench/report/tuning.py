@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from regbench.config.keys import regularizer_of, stack_name
-from regbench.report.groups import Group, Search, group_runs
+from regbench.report.groups import Group, SearchResult, group_runs
 from regbench.report.labels import as_overrides
 from regbench.report.runs import read_run
 from regbench.report.sections import Report, Section, data_name, ranked
 from regbench.report.statistics import Estimate
-from regbench.report.tables import Column, Table, alike, with_unit
+from regbench.report.tables import Column, Table, number_columns, with_unit
 from regbench.report.verdicts import compare
 from regbench.runs.result import RESULT
 from regbench.wording import counted, plain
@@ -31,7 +31,7 @@ def tuning_report(folder: Path, state: Mapping[str, Any], trials: Trials) -> Rep
         for group in group_runs(runs)[:1]:
             stack = stack_name(key for key, value in setting.items() if value is True)
             chosen = {key: value for key, value in setting.items() if value is not True}
-            group.search = Search(chosen, [], list(trials.get(stack, [])), is_exhausted=True)
+            group.search = SearchResult(chosen, [], list(trials.get(stack, [])), is_exhausted=True)
             group.label = plain(stack_name(group.stack) + (f" (the {name})" if name in (DEFAULTS, CONTROL) else ""))
             groups[name] = group
     winner = groups[state["winner"]]
@@ -74,5 +74,5 @@ def _what_mattered(winner: Group, state: Mapping[str, Any], trials: Trials) -> T
         f"What mattered in {counted(sum(map(len, trials.values())), 'trial')}, in {with_unit(winner.metric)} on dev. "
         "Alone: its best trial less the baseline's. Without: the best trial that lacks it, less the best of all."
     )
-    blocks = [[Column("in the winner", in_winner), *alike(changes, winner.metric, sign="+")]]
+    blocks = [[Column("in the winner", in_winner), *number_columns(changes, winner.metric, sign="+")]]
     return Table(title, Column("regularizer", list(map(plain, names))), blocks)

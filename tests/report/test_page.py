@@ -12,7 +12,7 @@ from regbench.report.charts import Chart, panels, styled
 from regbench.report.commands import train_commands
 from regbench.report.page import compose_page
 from regbench.report.study import study
-from regbench.report.sweeps import positions
+from regbench.report.swept import positions
 
 MIXUP = {"mixup": {"alpha": 0.4}}
 

@@ -12,7 +12,7 @@ from regbench.wording import counted, plain
 MOST_CLASSES_SHOWN = 20
 
 
-def findings(found: Report, section: Section) -> list[str]:
+def summary(found: Report, section: Section) -> list[str]:
     best, metric = section.groups[0], section.metric
     scores = {split: score for split in ("dev", "test") if (score := best.score(split))}
     if "dev" not in scores:
