@@ -6,10 +6,12 @@ import io
 import os
 import signal
 import sys
+from functools import partial
 from importlib import import_module
 from typing import Any, NoReturn, TextIO
 
 from regbench import IMPORT_THRESHOLDS
+from regbench.cli.torchrun import is_under_torchrun, lead_or_follow
 from regbench.errors import NO_ROOM, BadInput, Unfinished, suggest
 from regbench.progress import show_on
 from regbench.wording import plain_lines
@@ -55,7 +57,8 @@ def main(arguments: list[str]) -> int:
             return import_module("regbench.cli.train").main(arguments)
         elif command in COMMANDS:
             show_on(import_module("regbench.screens").Terminal())
-            return import_module(f"regbench.cli.{COMMANDS[command][0]}").main(rest)
+            work = partial(import_module(f"regbench.cli.{COMMANDS[command][0]}").main, rest)
+            return lead_or_follow(command, work) if is_under_torchrun() else work()
         elif "=" in command or command == "-m":
             raise BadInput(f"The command is missing. Did you mean: regbench train {' '.join(arguments)}")
         else:

@@ -3,9 +3,11 @@
 from regbench.api import commands
 from regbench.cli.arguments import Parser
 from regbench.cli.endings import show_run, show_study
+from regbench.cli.torchrun import refuse_under_torchrun
 from regbench.config.catalogue import Catalogue
 from regbench.config.overrides import parse_overrides
 from regbench.files import user_path
+from regbench.studies.manifest import manifest_file
 
 EXAMPLES = """examples:
   regbench resume outputs/RUN
@@ -23,5 +25,7 @@ def main(arguments: list[str]) -> int:
     options = parser.parse(arguments)
     changes = {key: value for key, (value,) in parse_overrides(options.changes, Catalogue().groups, multirun=False)}
     folder = options.path.parent if options.path.is_file() else options.path
+    if manifest_file(folder):
+        refuse_under_torchrun(f"the study in {folder}")
     result = commands.resume(folder, changes, options.trust, options.here, arguments)
     return show_run(result, folder) if result else show_study(folder, options.trust)

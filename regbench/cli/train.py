@@ -8,6 +8,7 @@ import sys
 from regbench.api import commands
 from regbench.cli.arguments import Parser
 from regbench.cli.endings import show_run, show_study
+from regbench.cli.torchrun import refuse_under_torchrun
 from regbench.config.catalogue import CONFIG_PACKAGE
 from regbench.config.compose import Composer
 from regbench.config.overrides import format_override, parse_overrides
@@ -36,6 +37,7 @@ def main(arguments: list[str]) -> int:
     if commands.has_sweeper_plugin(options.overrides, options.multirun, composer):
         if options.dry_run or options.cfg or options.info:
             raise BadInput("A sweeper plugin chooses its runs as it goes, so they cannot be shown. Leave out -m or it.")
+        refuse_under_torchrun("a sweep")
         return show_study(commands.sweep(options.overrides, composer, typed), trust=True)
     request = expand(options.overrides, options.multirun, composer)
     if options.cfg or options.info:
@@ -44,6 +46,7 @@ def main(arguments: list[str]) -> int:
         print("\n".join(command("regbench", "train", *run.overrides) for run in request.runs))
         return 0
     if request.multirun:
+        refuse_under_torchrun("a sweep")
         return show_study(commands.sweep(options.overrides, composer, typed, request), trust=True)
     folder, result = commands.train(request)
     return show_run(result, folder)

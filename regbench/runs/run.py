@@ -16,9 +16,11 @@ from regbench.runs.checkpoint import Checkpoints
 from regbench.runs.identity import run_identity
 from regbench.runs.record import Record, why_unwritten
 from regbench.runs.result import LOG, Result
+from regbench.runs.team import team_size, together
 from regbench.training.figures import Figures
 from regbench.training.hardware import is_out_of_memory
 from regbench.training.loop import Diverged, train
+from regbench.training.sharing import ProcessLost
 from regbench.training.state import State
 from regbench.wording import counted, format_figure
 
@@ -38,7 +40,8 @@ def run(spec: RunSpec, plan: Plan, folder: Path) -> Result:
         if saved:
             state.load_state_dict(saved["state"])
             tell(f"Going on after epoch {state.epoch}.")
-        with closing(record.follow(state.history, saved["seconds"] if saved else 0.0)), working("") as bar:
+        seconds = saved["seconds"] if saved else 0.0
+        with together(state), closing(record.follow(state.history, seconds)), working("") as bar:
             progress = _Progress(state, bar)
             for figures in train(state, progress.step):
                 record.epoch(figures, progress.first_batch)
@@ -65,6 +68,8 @@ def announcement(plan: Plan) -> str:
     hardware = [config["device"], config["precision"]]
     if plan.device.type == "cpu":
         hardware.append(counted(plan.threads, "thread"))
+    if team_size() > 1:
+        hardware.append(f"in each of {team_size()} processes")
     parts = [
         f"{config['dataset']['choice']} ({plan.data.schema.task})",
         f"{config['model']['choice']}, norm {config['norm']['choice']}",
@@ -113,6 +118,8 @@ def _why_diverged(plan: Plan, epoch: int) -> str:
 
 
 def _why_failed(error: Exception, plan: Plan, folder: Path) -> str:
+    if isinstance(error, ProcessLost):
+        return str(error)
     if is_out_of_memory(error):
         return (
             f"Out of memory on {plan.device}. Lower batch_size (now {plan.batch_size}), raise accumulate or, "

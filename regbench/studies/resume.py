@@ -17,6 +17,7 @@ from regbench.runs.folder import working_in
 from regbench.runs.identity import check_same_inputs, input_hashes
 from regbench.runs.record import unfinished_result
 from regbench.runs.result import RESULT, Result, is_settled, result_so_far
+from regbench.runs.team import check_shares_alike
 from regbench.runs.trust import check_trusted, untrusted_source
 from regbench.studies.manifest import read_manifest
 from regbench.studies.study import at_work
@@ -72,6 +73,7 @@ def resume_run(folder: Path, how: Resumption) -> Result:
             (spec,) = how.apply(folder, [saved_spec(folder)])
             plan = prepare(spec.config)
         check_same_inputs(input_hashes(result) if result else {}, unfinished_result(spec, plan))
+        check_shares_alike(plan)
         return run_with_advice(spec, plan, folder)
 
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from regbench.regularizers.base import Batch, Outcome
 from regbench.training.batches import batches
 from regbench.training.figures import Figures, of_split
+from regbench.training.sharing import average_gradients
 from regbench.training.state import State
 
 
@@ -81,5 +82,6 @@ def _gradient(state: State, batch: Batch) -> Tensor:
             loss = loss * (len(piece.inputs) / len(batch.inputs))
         state.loss_scale.backward(loss)
         losses.append(loss.detach())
+    average_gradients(state.optimizer.parameters)
     state.loss_scale.unscale(state.optimizer.parameters)
     return sum(losses[1:], losses[0])

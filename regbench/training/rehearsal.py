@@ -1,6 +1,6 @@
 """A few steps on a copy of a run, where it has code from outside regbench. They show what no check could foresee."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -36,17 +36,24 @@ def rehearse(config: Mapping[str, Any]) -> None:
                 raise member.refuse("its `setup` changes nothing in the steps of this model")
 
 
+def few_steps(state: State) -> Iterator[None]:
+    """Takes the first step, one in the middle, and the last, which between them meet most windows."""
+    plan = state.plan
+    state.streams.start(1)
+    state.model.train()
+    for step in sorted({0, plan.steps // 2, plan.steps - 1, *state.stack.switches} - {plan.steps}):
+        state.stack.start_step(step)
+        few = fixed_sample(state.splits["train"], plan.batch_size)
+        train_step(state, state.stack.batch(next(batches(few, plan, state.stack, state.streams["order"], step))))
+        yield
+
+
 def _after_steps(config: Mapping[str, Any], failure: str) -> State:
-    """The state after the first step, one in the middle, and the last, which between them meet most windows."""
     plan = prepare({**config, "threads": 1})
     with refusing(failure):
         state = State(plan)
-        state.streams.start(1)
-        state.model.train()
-        for step in sorted({0, plan.steps // 2, plan.steps - 1, *state.stack.switches} - {plan.steps}):
-            state.stack.start_step(step)
-            few = fixed_sample(state.splits["train"], plan.batch_size)
-            train_step(state, state.stack.batch(next(batches(few, plan, state.stack, state.streams["order"], step))))
+        for _ in few_steps(state):
+            pass
     return state
 
 
