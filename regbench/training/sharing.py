@@ -57,10 +57,10 @@ _share: ContextVar[Share | None] = ContextVar("share", default=None)  # set duri
 @contextmanager
 def shared(model: nn.Module) -> Iterator[None]:
     """Inside the block, the model and its copies are shared. Every process must then make the same calls to them."""
-    model.forward = partial(_forward_on_share, model)
+    model.forward = partial(_forward_on_share, model.forward)
     for module in model.modules():
         if isinstance(module, Site):
-            module.forward = partial(_site_on_whole_batch, module)  # type: ignore[method-assign]
+            module.forward = partial(_site_on_whole_batch, module, module.forward)  # type: ignore[method-assign]
         elif isinstance(module, nn.modules.batchnorm._BatchNorm):
             module.register_forward_pre_hook(lambda layer, inputs: None)  # our fused kernels step aside for a hook
     with _setting(_is_sharing, True):
@@ -99,8 +99,8 @@ def exchanging() -> Iterator[None]:
         raise ProcessLost("Another process of the run has ended, or cannot be reached.") from error
 
 
-def _forward_on_share(model: nn.Module, inputs: Tensor) -> Tensor:
-    forward, whole = partial(type(model).forward, model), len(inputs)
+def _forward_on_share(forward: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+    whole = len(inputs)
     if not _is_sharing.get() or whole < SMALLEST_SHARE * dist.get_world_size():
         return forward(inputs)
     start, stop = (whole * rank // dist.get_world_size() for rank in (dist.get_rank(), dist.get_rank() + 1))
@@ -110,9 +110,9 @@ def _forward_on_share(model: nn.Module, inputs: Tensor) -> Tensor:
     return share.gather(outputs)
 
 
-def _site_on_whole_batch(site: Site, x: Tensor) -> Tensor:
+def _site_on_whole_batch(site: Site, forward: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """A regularizer's function gets the whole batch, so that it draws for all of it and may mix its examples."""
-    forward, share = partial(type(site).forward, site), _share.get()
+    share = _share.get()
     if share is None or not (site.training and site.functions):
         return forward(x)
     if len(x) != share.size:
@@ -129,7 +129,7 @@ class _WholeBatchNorm(TorchFunctionMode):
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is F.batch_norm and kwargs["training"] and (share := _share.get()):
-            return _batch_norm(share, *args, kwargs["weight"], kwargs["bias"], kwargs["momentum"], kwargs["eps"])
+            return _batch_norm(share, *args, **{key: value for key, value in kwargs.items() if key != "training"})
         return func(*args, **kwargs or {})
 
 
