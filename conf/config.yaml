@@ -18,7 +18,8 @@ clip_norm: null  # the most that the gradient's norm may be
 seed: 0  # of the initial weights, the data order and every regularizer; never of the split
 name: null  # of the run's folder; made of the overrides when null
 loss: null  # a function of your own, as module.function, in place of cross-entropy or squared error
-metric: auto  # what "best on dev" means: accuracy, balanced_accuracy, rmse, mae, loss, or module.function
+metric: auto  # what "best on dev" means: accuracy, balanced_accuracy, f1, auc, average_precision, rmse, mae, loss, or module.function
+threshold: auto  # the probability from which the rarer of two classes is predicted: the best on dev, a number, or null for the plain one
 refit: false  # train on train and dev together
 device: auto  # cpu, cuda, cuda:N or mps
 precision: auto  # fp32, bf16 or fp16

@@ -36,7 +36,7 @@ def main(arguments: list[str]) -> int:
         strongest = {"attack": found["attacks"][-1]} if "attacks" in found else {}
         print(to_json(found | strongest | {"classes": model.classes}), end="")
     else:
-        show_evaluation(found, model.classes, options.data or "test")
+        show_evaluation(found, model.classes, model.task.metrics[0], options.data or "test")
     if folder:
         err.print(f"Stored in {folder / EVALUATION}")
     return 0
@@ -73,7 +73,7 @@ def score(options: argparse.Namespace) -> tuple["TrainedModel", dict, Path | Non
     """The model, what was found, and the run's folder if it was stored there."""
     from regbench.models import MODEL
     from regbench.models.saved import load, model_file
-    from regbench.runs.evaluate import check_fit, evaluate, store
+    from regbench.runs.evaluate import check_fit, evaluate, set_apart, store
     from regbench.screens import err
     from regbench.training import hardware
 
@@ -85,6 +85,9 @@ def score(options: argparse.Namespace) -> tuple["TrainedModel", dict, Path | Non
     split, dev = _splits(options, model, folder)
     hardware.use_threads(hardware.choose_threads(hardware.batch_work(model, model.schema, len(split))))
     found = evaluate(model, split, dev, device, attacks, options.corruptions)
+    if folder:
+        for note in set_apart(found, folder):
+            err.print(note)
     try:
         if folder:
             store(folder, found, options.data)
@@ -107,8 +110,10 @@ def _splits(options: argparse.Namespace, model: "TrainedModel", folder: Path | N
     split, notes = other_data(options.data, model.schema)
     for note in notes:
         err.print(note)
+    if not folder or not model.task.gives_logits:
+        return split, None
     try:
-        return split, run_data(folder, model, options.trust, options.places).dev if folder and model.classes else None
+        return split, run_data(folder, model, options.trust, options.places).dev
     except BadInput:
         err.print("No temperature is fitted, since the run's own dev split is not at hand.")
         return split, None

@@ -13,7 +13,8 @@ MOST_CLASSES_IN_MATRIX = 20
 LONGEST_NAME = 16
 
 
-def show_evaluation(found: Mapping[str, Any], classes: Sequence[str], data: str) -> None:
+def show_evaluation(found: Mapping[str, Any], classes: Sequence[str], metric: str, data: str) -> None:
+    """`metric` is the one that attacks and corruptions are measured by."""
     clean, calibrated = found["clean"], found.get("calibrated", {})
     heading = [f"at temperature {calibrated['temperature']:.3g}"] if calibrated else []
     table = plain_table([f"{plain(data)}, {clean['examples']:,} examples"], ["as saved", *heading])
@@ -21,10 +22,11 @@ def show_evaluation(found: Mapping[str, Any], classes: Sequence[str], data: str)
         if isinstance(value, float):
             after = [format_figure(name, calibrated[name])] if name in calibrated else []
             table.add_row(name, format_figure(name, value), *after)
+    for name, value in found.get("decision", {}).items():
+        table.add_row(name, plain(value) if isinstance(value, str) else format_figure(name, value))
     tables = [table]
-    if classes:
+    if "commonest_errors" in clean:
         tables.append(_confusion(clean, classes))
-    metric = "accuracy" if classes else "rmse"
     if "attacks" in found:
         tables.append(table := plain_table(["attack", "norm"], ["eps", "steps", "restarts", metric]))
         for attack in found["attacks"]:

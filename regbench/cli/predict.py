@@ -1,6 +1,7 @@
 """Predicts for new rows or images with a run's model, and writes CSV.
 
-For classes: the prediction, then each class's probability. For a regression: the value, in the target's units."""
+For classes or labels: the prediction, then each one's probability. For a regression: the value, in the target's units.
+"""
 
 import csv
 import io
@@ -25,6 +26,9 @@ def main(arguments: list[str]) -> int:
     parser.add_saved_model()
     parser.add_argument("path", metavar="PATH", help="a table, an npz or npy file, an image or a folder of images")
     parser.add_argument("--output", "-o", type=Path, metavar="FILE", help="a new file, in place of standard output")
+    parser.add_argument(
+        "--calibrated", action="store_true", help="give probabilities at the temperature that eval fits"
+    )
     parser.add_argument("--device", default="auto", help="cpu, cuda, cuda:N or mps")
     options = parser.parse(arguments)
     output = options.output and user_path(options.output)
@@ -32,14 +36,17 @@ def main(arguments: list[str]) -> int:
         raise BadInput(f"--output {output} exists, and predict overwrites nothing. Name a new file, or remove it.")
 
     from regbench.data.new_inputs import read_new
-    from regbench.models.saved import load
+    from regbench.models.saved import load, model_file
+    from regbench.runs.evaluate import fitted_temperature
     from regbench.screens import err
 
     model = load(options.run, options.trust)
+    temperature = fitted_temperature(model_file(options.run).parent) if options.calibrated else 1
     examples = read_new(model.schema, options.path)
     for note in examples.notes:
         err.print(note)
-    rows = predictions(model, examples, options.device, shown=plain if sys.stdout.isatty() and not output else str)
+    shown = plain if sys.stdout.isatty() and not output else str
+    rows = predictions(model, examples, options.device, temperature, shown)
     if not output:
         write(rows, sys.stdout.buffer)
         return 0
@@ -53,7 +60,7 @@ def main(arguments: list[str]) -> int:
 
 
 def predictions(
-    model: "TrainedModel", examples: "NewExamples", device_name: str, shown: Callable[[str], str]
+    model: "TrainedModel", examples: "NewExamples", device_name: str, temperature: float, shown: Callable[[str], str]
 ) -> Iterator[list[list[object]]]:
     """The header, and then the rows a batch at a time. `shown` is applied to the user's text."""
     import torch
@@ -62,25 +69,20 @@ def predictions(
     from regbench.evaluation.scoring import examples_per_pass
     from regbench.training.hardware import choose_device
 
-    device, outputs = choose_device(device_name), model.schema.outputs
-    model, classes = model.to(device), [inert(shown(name)) for name in model.classes]
-    if classes:
-        figures = ["prediction", *(f"p({name})" for name in model.classes)]
-    else:
-        figures = ["prediction"] if outputs == 1 else [f"prediction_{number + 1}" for number in range(outputs)]
-    yield [[inert(shown(name)) for name in (examples.named_by, *figures)]]
-    size = examples_per_pass(model, model.schema, device)
+    def cell(value: object) -> str:
+        return inert(shown(value)) if isinstance(value, str) else f"{value:.7g}"
+
+    device, task = choose_device(device_name), model.task
+    yield [list(map(cell, [examples.named_by, *task.prediction_names(), *(f"p({name})" for name in model.classes)]))]
+    size = examples_per_pass(model.to(device), model.schema, device)
     for start in range(0, len(examples.inputs), size):
         with torch.no_grad():
-            raw = model.network(as_raw(examples.inputs[start : start + size].to(device))).cpu()
-        values = model.task.answers(raw)
-        names = [[inert(shown(str(name)))] for name in examples.names[start : start + size]]
-        if classes:
-            names = [
-                [*name, classes[best]] for name, best in zip(names, model.task.predictions(raw).tolist(), strict=True)
-            ]
-            values = values.softmax(1)
-        yield [[*name, *(f"{x:.7g}" for x in row)] for name, row in zip(names, values.tolist(), strict=True)]
+            outputs = model.network(as_raw(examples.inputs[start : start + size].to(device))).cpu()
+        columns = [map(str, examples.names[start : start + size])]
+        columns += task.named(task.predictions(outputs)).reshape(len(outputs), -1).T.tolist()
+        if task.gives_logits:
+            columns += task.probabilities(task.answers(outputs) / temperature).T.tolist()
+        yield [list(map(cell, row)) for row in zip(*columns, strict=True)]
 
 
 def write(batches: Iterator[list[list[object]]], file: BinaryIO) -> None:

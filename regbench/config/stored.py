@@ -8,7 +8,7 @@ from regbench.config.keys import Config, flatten, with_values
 from regbench.data.migration import from_format_1
 
 PREFIX = "regbench:"
-NEW_IN_FORMAT_2 = {"accumulate": 1, "clip_norm": None, "loss": None}
+NEW_IN_FORMAT_2 = {"accumulate": 1, "clip_norm": None, "loss": None, "threshold": None}
 
 
 def as_stored(config: Mapping[str, Any]) -> Config:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Kind = Literal["images", "rows", "signals", "tokens"]
+TaskName = Literal["classification", "multilabel", "regression"]
 VALUES_OF_A_TOKEN = 64  # about as many input values take as much memory in a network as one id does
 
 
@@ -12,13 +13,16 @@ VALUES_OF_A_TOKEN = 64  # about as many input values take as much memory in a ne
 class Schema:
     kind: Kind
     shape: tuple[int, ...]  # (channels, height, width), (columns,), (channels, length) or (length,), in that order
-    classes: tuple[str, ...]  # empty for regression
+    classes: tuple[str, ...]  # of a classification
+    labels: tuple[str, ...] = ()  # of a multi-label task
     mean: tuple[float, ...]  # of the train split's raw inputs, for each channel or column
     std: tuple[float, ...]  # likewise; 1 where a column is constant, and at least 0.1 for a categorical one
     standardize: bool = True
     target_mean: tuple[float, ...] = ()  # for each output of a regression; 0 and 1 without `standardize`
     target_std: tuple[float, ...] = ()
     class_weights: tuple[float, ...] = ()  # by which training weighed each class, if it did
+    positive: int | None = None  # the rarer of two classes
+    threshold: float | None = None  # the probability from which it, or a label, is predicted; None is the plain one
     pixels: bool = False  # raw inputs are images in [0, 1]
     categorical: tuple[int, ...] = ()  # the columns that noise and attacks leave alone
     vocabulary: int = 0  # of tokens: every id is below it
@@ -26,12 +30,12 @@ class Schema:
     preparation: dict[str, Any] = field(default_factory=dict)  # how the source made raw inputs of the user's files
 
     @property
-    def task(self) -> Literal["classification", "regression"]:
-        return "classification" if self.classes else "regression"
+    def task(self) -> TaskName:
+        return "classification" if self.classes else "multilabel" if self.labels else "regression"
 
     @property
     def outputs(self) -> int:
-        return len(self.classes or self.target_mean)
+        return len(self.classes or self.labels or self.target_mean)
 
     @property
     def size(self) -> int:

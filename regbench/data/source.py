@@ -4,7 +4,7 @@ import json
 import os
 import warnings
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -20,6 +20,7 @@ from regbench.data.ordering import distinct, draws
 from regbench.data.schema import Schema
 from regbench.data.splits import Splitter
 from regbench.data.statistics import moments
+from regbench.data.targets import positive_class
 from regbench.errors import BadInput
 from regbench.files import user_path
 from regbench.settings import Share
@@ -78,7 +79,7 @@ class Source(Splitter, ABC):
             split_notes += (f"Dev or test examples with the same inputs as one in train: {twins:,}.",)
         used = [splits[0], splits[2]] if refit else splits
         return Dataset(
-            schema=self._schema(inputs, targets, train),
+            schema=replace(self._schema(inputs, targets, train), positive=positive_class(targets, outside_test)),
             train=splits[0],
             dev=None if refit else splits[1],
             test=splits[2],

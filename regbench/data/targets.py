@@ -53,6 +53,11 @@ def class_targets(classes: tuple[str, ...], numbers: np.ndarray, where: str, rem
     return Targets(numbers.astype(np.int64), classes)
 
 
+def positive_class(targets: Targets, rows: np.ndarray | slice = slice(None)) -> int | None:
+    """Of two classes, the rarer in these rows, or the second if neither is."""
+    return int(targets.values[rows].mean() <= 0.5) if len(targets.classes) == 2 else None
+
+
 def describe(targets: Targets, name: str, guessed: bool = False) -> str:
     """A note for the user. `guessed` says that the target is numbers, which could have meant the other task."""
     if not targets.classes:

@@ -124,7 +124,7 @@ class Adapted(nn.Module):
         if outputs.grad_fn is None:
             raise BadInput(f"{self.name} cannot be trained: no gradient flows from its outputs.")
         for step in "Softmax", "Sigmoid":
-            if schema.classes and outputs.grad_fn.name().startswith(step):
+            if schema.task != "regression" and outputs.grad_fn.name().startswith(step):
                 raise BadInput(f"{self.name} ends in a {step.lower()}, and the loss takes logits. Remove that step.")
 
     def _head(self, traced: Trace) -> nn.Module | None:

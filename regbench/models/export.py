@@ -14,6 +14,7 @@ from torch.export import ExportedProgram
 from regbench.data.schema import Schema
 from regbench.errors import BadInput, refusing
 from regbench.models.trained import TrainedModel
+from regbench.tasks.kinds import task_for
 
 FORMAT = 1
 INPUT, OUTPUT = "inputs", "outputs"
@@ -97,15 +98,10 @@ def description(schema: Schema) -> dict[str, Any]:
         inputs["meaning"] = f"{colours} images, channels first, {values}. If its size differs, {fit} (bilinear)."
     else:
         inputs["meaning"] = "Numbers in the data's own units. The model standardizes them itself."
-    if schema.classes:
-        outputs["meaning"] = "Logits, in the order of `classes`. Their softmax gives the probabilities."
-    else:
-        outputs["meaning"] = "Predictions in the target's units."
+    decisions = task_for(schema).description()
+    outputs["meaning"] = decisions.pop("meaning")
     described: dict[str, Any] = {"format": FORMAT, "task": schema.task, "inputs": inputs, "outputs": outputs}
-    if schema.class_weights:
-        outputs["meaning"] += " The run predicts the class whose probability times `class_weights` is highest."
-        described["class_weights"] = list(schema.class_weights)
-    described |= {"classes": list(schema.classes), "preparation": schema.preparation}
+    described |= decisions | {"classes": list(schema.classes or schema.labels), "preparation": schema.preparation}
     if "columns" in schema.preparation:
         from regbench.data.tables.encoding import RULES
 

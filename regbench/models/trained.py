@@ -10,7 +10,8 @@ from regbench.data.dataset import as_raw
 from regbench.data.schema import Schema
 from regbench.errors import BadInput
 from regbench.models.network import Network
-from regbench.tasks.task import task_for
+from regbench.settings import Positive, convert
+from regbench.tasks.kinds import task_for
 
 VALUES_AT_ONCE = 400_000
 
@@ -21,26 +22,29 @@ class TrainedModel(nn.Module):
     def __init__(self, network: Network, schema: Schema, trained_on: np.ndarray) -> None:
         super().__init__()
         self.network, self.schema, self.trained_on = network, schema, trained_on
-        self.classes = list(schema.classes)
+        self.classes = list(schema.classes or schema.labels)
         self.task = task_for(schema)
+
+    @property
+    def threshold(self) -> float | None:
+        """The probability from which the rarer of two classes, or any of several labels, is predicted."""
+        return self.task.threshold
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.task.answers(self.network(inputs))
 
     def predict(self, examples: Any) -> np.ndarray:
-        """Each example's class name, or its value in the target's units.
+        """Each example's class name, its value in the target's units, or a 0 or 1 for each label.
 
         `examples` is a DataFrame, one PIL image or a list of them, which get the run's own preparation; or it is an
         array of raw inputs.
         """
-        predictions = self.task.predictions(self._outputs(examples))
-        return np.array(self.classes)[predictions.numpy()] if self.classes else predictions.squeeze(1).numpy()
+        return self.task.named(self.task.predictions(self._outputs(examples)))
 
-    def predict_proba(self, examples: Any) -> np.ndarray:
-        """Each example's probabilities, in the order of `classes`."""
-        if not self.classes:
-            raise BadInput("This model is a regression, which has no probabilities. Use predict.")
-        return self.task.answers(self._outputs(examples)).softmax(1).numpy()
+    def predict_proba(self, examples: Any, temperature: float = 1) -> np.ndarray:
+        """Each example's probabilities, in the order of `classes`. `regbench eval` fits a temperature."""
+        temperature = convert("temperature", temperature, Positive)
+        return self.task.probabilities(self.task.answers(self._outputs(examples)) / temperature).numpy()
 
     def _outputs(self, examples: Any) -> Tensor:
         stored = self._stored(examples)

@@ -36,12 +36,9 @@ def start_from(path: str, model: Network, data: Dataset) -> Dataset:
 
 
 def other_targets(theirs: Schema, ours: Schema) -> str | None:
-    if (theirs.classes, theirs.outputs) == (ours.classes, ours.outputs):
+    if (theirs.classes, theirs.labels, theirs.outputs) == (ours.classes, ours.labels, ours.outputs):
         return None
-    taught, wanted = (
-        f"the classes {', '.join(schema.classes[:12])}" if schema.classes else f"{schema.outputs} regression target(s)"
-        for schema in (theirs, ours)
-    )
+    taught, wanted = _targets_in_words(theirs), _targets_in_words(ours)
     return f"knows {taught}, and this data set has {wanted}. Train it on the same classes"
 
 
@@ -63,6 +60,12 @@ def leak(trained_on: np.ndarray, data: Dataset) -> str | None:
             "Train it with the same dataset.split_seed and split sizes"
         )
     return None
+
+
+def _targets_in_words(schema: Schema) -> str:
+    if names := schema.classes or schema.labels:
+        return f"the {'classes' if schema.classes else 'labels'} {', '.join(names[:12])}"
+    return f"{schema.outputs} regression target(s)"
 
 
 def _input_names(schema: Schema) -> list[str]:

@@ -242,7 +242,7 @@ class Regularizer:
 
     def require_classes(self, plan: Plan) -> None:
         if plan.data.schema.task != "classification":
-            raise self.refuse("it needs classes, and this task is a regression")
+            raise self.refuse(f"it needs classes, and this task is {plan.data.schema.task}")
 
     def require_numbers(self, plan: Plan) -> None:
         if plan.data.schema.only_categories:

@@ -73,7 +73,7 @@ class AugMix(Regularizer):
         self.require_images(plan)
         if self.consistency and plan.data.schema.task != "classification":
             raise self.refuse(
-                f"its consistency loss needs classes. For a regression, set reg.{self.name}.consistency=0"
+                f"its consistency loss needs one class for each image. For this task, set reg.{self.name}.consistency=0"
             )
 
     def images(self, images: Tensor, rng: Stream) -> Tensor:

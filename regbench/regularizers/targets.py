@@ -17,7 +17,7 @@ from regbench.settings import Positive, Share
 
 @dataclass
 class LabelSmoothing(Regularizer):
-    """Spreads a share α of each target over all the classes (Szegedy et al., 2016)."""
+    """Spreads a share α of each target over all the classes, or moves each label toward ½ (Szegedy et al., 2016)."""
 
     keeps_inputs = True
     alpha: Share
@@ -27,11 +27,12 @@ class LabelSmoothing(Regularizer):
         return self.alpha == 0
 
     def adapt(self, plan: Plan) -> None:
-        self.require_classes(plan)
+        if not plan.task.gives_logits:
+            raise self.refuse("it needs classes or labels, and this task is a regression")
+        self.task = plan.task
 
     def batch(self, batch: Batch, rng: Stream) -> Batch:
-        classes = batch.targets.shape[1]
-        return batch._replace(targets=batch.targets * (1 - self.alpha) + self.alpha / classes)
+        return batch._replace(targets=self.task.smoothed(batch.targets, self.alpha))
 
 
 @dataclass

@@ -18,6 +18,7 @@ from regbench.runs.result import CURVES, EVALUATION, EVALUATION_FORMAT, EXAMPLES
 from regbench.tasks.metrics import METRICS, Metric, higher_is_better, stored_metric
 
 SPLITS = ("train", "dev", "test")
+LEADING = ("accuracy", "f1", "rmse")  # each task measures attacks and corruptions by one of these
 
 
 @dataclass(eq=False)
@@ -127,8 +128,8 @@ def _evaluation_columns(saved: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for attack in saved.get("attacks", []):
         steps = f"-{attack['steps']}" if attack["method"] == "pgd" else ""
         restarts = f"×{attack['restarts']}" if attack.get("restarts", 1) > 1 else ""
-        for metric in ("accuracy", "rmse"):
+        for metric in LEADING:
             name = f"{attack['method']}{steps}{restarts} {attack['norm']} eps={attack['eps']:.4g}"
             yield f"{name} {metric}", attack.get(metric)
-    for metric in ("accuracy", "rmse"):
+    for metric in LEADING:
         yield f"corrupted {metric}", saved.get("corruptions", {}).get(metric)

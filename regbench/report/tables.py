@@ -14,13 +14,14 @@ from regbench.report.statistics import Estimate
 from regbench.report.verdicts import Comparison
 from regbench.wording import duration, plain
 
-SHARES = ("accuracy", "ece", "f1", "auc", "sparsity")  # shown in percent
+SHARES = ("accuracy", "ece", "f1", "auc", "precision", "sparsity")  # shown in percent
 NAMES = {
     "ece": "ECE",
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R²",
     "auc": "AUC",
+    "f1": "F1",
     "macro_f1": "macro-F1",
     "top5_accuracy": "top-5",
 }

@@ -2,35 +2,40 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from regbench.config.own_code import own_code
+from regbench.config.own_code import is_own_metric, own_code
 from regbench.data.dataset import Dataset, Split
+from regbench.data.examples import Targets
 from regbench.data.loading import load_data
 from regbench.data.new_inputs import read_new
 from regbench.data.schema import Schema
-from regbench.errors import BadInput, check_format
-from regbench.evaluation.classes import class_figures, fit_temperature
+from regbench.data.targets import positive_class
+from regbench.errors import MALFORMED, BadInput, check_format
+from regbench.evaluation.calibration import calibrated, fit_temperature
 from regbench.evaluation.corruptions import under_corruptions
 from regbench.evaluation.robustness import AttackSettings, under_attack
 from regbench.evaluation.scoring import Scorer, fixed_sample
 from regbench.files import user_path, write_json
 from regbench.models.saved import TRUST_ADVICE
 from regbench.models.trained import TrainedModel
+from regbench.models.transfer import other_targets
 from regbench.progress import Display, working
 from regbench.runs.result import EVALUATION, EVALUATION_FORMAT, RESULT, read_result
 from regbench.runs.trust import untrusted_source
-from regbench.tasks.task import Task
+from regbench.settings import Positive, convert
+from regbench.tasks.kinds import task_for
 from regbench.training.hardware import without_tf32
 
 Findings = dict[str, Any]  # clean and, where they apply, calibrated, attacks and corruptions
 
 MOST_LOGITS = 2**26  # figures that need every example's whole row of them are taken on a sample that has this many
+DECISION_KEYS = ("positive", "threshold")
 ATTACK_KEYS = tuple(AttackSettings.__dataclass_fields__)
 
 
@@ -50,7 +55,7 @@ def run_data(folder: Path, model: TrainedModel, trust: bool = False, places: Map
     except BadInput as error:
         raise BadInput(f"The data of {folder} cannot be read: {error} If it moved, add dataset.path=PLACE.") from error
     names_differ = result["environment"].get("names_hash", data.names_hash) != data.names_hash
-    shapes_differ = (data.schema.classes, data.schema.shape) != (model.schema.classes, model.schema.shape)
+    shapes_differ = other_targets(model.schema, data.schema) or data.schema.shape != model.schema.shape
     if data.hash != expected or names_differ or shapes_differ:
         raise BadInput(
             f"The data of {folder} has changed since the run, so test may now hold examples that the model trained on. "
@@ -90,19 +95,22 @@ def evaluate(
 ) -> Findings:
     """In float32. Of `dev`, only a temperature is taken."""
     schema, network = model.schema, model.network.place(device, torch.float32)
-    scorer = Scorer(model.task, {}, device)
+    if schema.positive is None:  # Format 1 did not store it.
+        schema = replace(schema, positive=positive_class(Targets(split.targets.numpy(), schema.classes)))
+    task = task_for(schema)
+    scorer = Scorer(task, {}, device)
     with without_tf32(device):
         found: Findings = {"clean": {"examples": len(split), **scorer.figures(network, split)}}
-        if schema.classes:
+        if task.gives_logits:
             sample = fixed_sample(split, MOST_LOGITS // schema.outputs)
             logits = scorer.outputs(model, sample).cpu()
-            predictions = model.task.predictions(model.task.outputs(logits))
-            found["clean"] |= class_figures(logits, sample.targets, schema.classes, predictions)
-        if schema.classes and dev is not None:
+            found["clean"] |= task.details(logits, sample.targets)
+        if task.threshold is not None:
+            found["decision"] = {key: value for key, value in task.description().items() if key in DECISION_KEYS}
+        if task.gives_logits and dev is not None:
             dev = fixed_sample(dev, MOST_LOGITS // schema.outputs)
-            temperature = fit_temperature(scorer.outputs(model, dev).cpu(), dev.targets)
-            figures = _figures(model.task, logits / temperature, sample.targets)
-            found["calibrated"] = {"temperature": temperature, "loss": figures["loss"], "ece": figures["ece"]}
+            temperature = fit_temperature(task, scorer.outputs(model, dev).cpu(), dev.targets)
+            found["calibrated"] = calibrated(task, logits, sample.targets, temperature)
     if attacks:
         found["attacks"] = [
             asdict(attack) | under_attack(network, scorer, split, attack, display) for attack in attacks
@@ -112,8 +120,31 @@ def evaluate(
     return found
 
 
-def _figures(task: Task, answers: torch.Tensor, targets: torch.Tensor) -> dict[str, float]:
-    return task.summarize({name: values.numpy() for name, values in task.judge(task.outputs(answers), targets).items()})
+def set_apart(found: Findings, folder: Path) -> list[str]:
+    """Renames each figure that has the name of the run's own loss or metric, since eval runs neither. Returns notes."""
+    result, notes = read_result(folder), []
+    own = ["loss"] if result["config"]["loss"] else []
+    if is_own_metric(result["config"]["metric"]):
+        own.append(result["metric"])
+    for name in own:
+        for figures in found["clean"], found.get("calibrated", {}):
+            if name in figures:
+                figures[f"usual_{name}"] = figures.pop(name)
+        instead = f" usual_{name} is regbench's." if f"usual_{name}" in found["clean"] else ""
+        notes.append(f"The run's {name} is a function of your own, which eval does not run.{instead}")
+    return notes
+
+
+def fitted_temperature(folder: Path) -> float:
+    try:
+        return convert(
+            "temperature", json.loads((folder / EVALUATION).read_bytes())["calibrated"]["temperature"], Positive
+        )
+    except (OSError, *MALFORMED) as error:
+        raise BadInput(
+            f"--calibrated finds no temperature in {folder / EVALUATION}. `regbench eval` fits one on dev: run it "
+            "first. A regression has none, nor has a run with refit=true."
+        ) from error
 
 
 def store(folder: Path, found: Findings, data_path: str | None = None) -> None:

@@ -79,7 +79,7 @@ class Record:
         _, figures, judged = state.selected()
         if self.spec.keeps_model:
             seen = np.concatenate([data.train.fingerprints, data.seen_before, *(r.examples_seen() for r in plan.stack)])
-            model = saved.Saved(data.schema, state.plain_weights(), seen)
+            model = saved.Saved(state.task.schema, state.plain_weights(), seen)
             saved.save(self.folder / MODEL, model, plan.parts.architecture, plan.parts.norm, data.source_hash)
         arrays: dict[str, Any] = {
             f"{split}_{name}": values.astype(np.int32) if values.dtype == np.int64 else values
@@ -130,7 +130,7 @@ def unfinished_result(spec: RunSpec, plan: Plan) -> Result:
         "metrics": {},
         "data": {
             "task": data.schema.task,
-            "classes": list(data.schema.classes),
+            "classes": list(data.schema.classes or data.schema.labels),
             "sizes": {name: len(split) for name, split in data.splits.items()},
             "source_hash": data.source_hash,
         },

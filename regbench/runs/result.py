@@ -17,6 +17,7 @@ LOG = "train.log"
 CURVES = "curves.json"  # {tag: [its value after each epoch]}, with TensorBoard's tags
 # For dev and test, one entry an example: SPLIT_row (its number in the source), SPLIT_target, SPLIT_prediction,
 # SPLIT_loss and, for classes, SPLIT_confidence. A regression's target and prediction are (n, outputs), in its units.
+# SPLIT_METRIC_influence is there for f1, auc and average_precision, where they are measured.
 EXAMPLES = "examples.npz"
 EVALUATION = "eval.json"
 

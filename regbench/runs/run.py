@@ -17,6 +17,7 @@ from regbench.runs.identity import run_identity
 from regbench.runs.record import Record, why_unwritten
 from regbench.runs.result import LOG, Result
 from regbench.runs.team import team_size, together
+from regbench.tasks.task import Task
 from regbench.training.figures import Figures
 from regbench.training.hardware import is_out_of_memory
 from regbench.training.loop import Diverged, train
@@ -48,6 +49,9 @@ def run(spec: RunSpec, plan: Plan, folder: Path) -> Result:
                 checkpoints.save_if_due(state, record.seconds)  # after the curves, which then have no gap
                 progress.epoch(figures)
         record.selected_model(state)
+        if state.task.threshold != plan.task.threshold:
+            record.log(note := _threshold_note(state.task))
+            tell(note)
         result = record.end("finished")
     except KeyboardInterrupt:
         record.end("interrupted")
@@ -78,6 +82,13 @@ def announcement(plan: Plan) -> str:
         ", ".join(hardware),
     ]
     return " · ".join(filter(None, parts))
+
+
+def _threshold_note(task: Task) -> str:
+    return (
+        f"The model predicts {task.description()['positive']!r} from a probability of {task.threshold:.4g}, which is "
+        f"best on dev for {task.metric}. Its figures are taken there; threshold=null keeps the plain one."
+    )
 
 
 class _Progress:

@@ -77,7 +77,7 @@ def fits(groups: Sequence[Group], trust: bool) -> Chart:
     figure, axes = panels(rows, -(-len(groups) // rows), 2.7 * rows, sharex=True, sharey=True)
     for group, panel in zip(groups, axes, strict=False):
         models = [load(run.folder, trust) for run in group.runs]
-        if models[0].classes or (*models[0].schema.shape, models[0].schema.outputs) != (1, 1):
+        if models[0].task.gives_logits or (*models[0].schema.shape, models[0].schema.outputs) != (1, 1):
             raise BadInput("Fits can be drawn only for a regression with one input, such as dataset=curve.")
         data = run_data(group.runs[0].folder, models[0], trust)
         (x, y), (test_x, test_y) = ((split.stored()[:, 0], split.targets[:, 0]) for split in (data.train, data.test))

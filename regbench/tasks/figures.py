@@ -1,11 +1,13 @@
 """Figures made of each example's result. They need numpy alone, so that reports can use them without torch."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 CALIBRATION_BINS = 15
+MOST_CLASSES_IN_MATRIX = 100
+ERRORS_LISTED = 10
 
 Judged = Mapping[str, np.ndarray]  # each example's target, prediction, loss and, for classes, confidence
 
@@ -16,6 +18,64 @@ class Reliability(NamedTuple):
     examples: np.ndarray
     confidence: np.ndarray
     accuracy: np.ndarray
+
+
+class Counts(NamedTuple):
+    """For each class: how often it was rightly predicted, predicted at all, and true.
+
+    Figures are means over the classes that occur or are predicted. As in scikit-learn, 0 of 0 counts as 0.
+    """
+
+    hits: np.ndarray
+    predicted: np.ndarray
+    true: np.ndarray
+
+    def f1(self) -> float:
+        return self._mean(2 * self.hits, self.predicted + self.true)
+
+    def precision_and_recall(self) -> dict[str, float]:
+        return {"precision": self._mean(self.hits, self.predicted), "recall": self._mean(self.hits, self.true)}
+
+    def _mean(self, parts: np.ndarray, wholes: np.ndarray) -> float:
+        return float(np.sum(parts / wholes.clip(1)) / max(np.count_nonzero(self.predicted + self.true), 1))
+
+
+def class_counts(prediction: np.ndarray, target: np.ndarray) -> Counts:
+    classes = max(prediction.max(), target.max()) + 1
+    return Counts(*(np.bincount(x, minlength=classes) for x in (target[prediction == target], prediction, target)))
+
+
+def pooled_counts(predicted: np.ndarray, positive: np.ndarray) -> Counts:
+    """Of booleans with a column for each label, as if all the labels were one class."""
+    return Counts(*(np.array([np.count_nonzero(flags)]) for flags in (predicted & positive, predicted, positive)))
+
+
+def macro_f1_influence(prediction: np.ndarray, target: np.ndarray) -> np.ndarray:
+    counts = class_counts(prediction, target)
+    totals = counts.predicted + counts.true
+    cost = 2 * counts.hits / totals.clip(1) ** 2  # to a class's F1, of one more in its total
+    change = 2 * (prediction == target) / totals[target] - cost[target] - cost[prediction]
+    return change * len(target) / np.count_nonzero(totals)
+
+
+def pooled_f1_influence(predicted: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    hits, totals = (predicted & positive).sum(1), predicted.sum(1) + positive.sum(1)
+    return (2 * hits - pooled_counts(predicted, positive).f1() * totals) / (totals.mean() or 1)
+
+
+def confusion(prediction: np.ndarray, target: np.ndarray, classes: tuple[str, ...]) -> dict[str, Any]:
+    """The commonest errors and, unless it is too large, the whole matrix."""
+    count = len(classes)
+    found: dict[str, Any] = {}
+    pairs = target * count + prediction
+    if count <= MOST_CLASSES_IN_MATRIX:
+        found["confusion"] = np.bincount(pairs, minlength=count**2).reshape(count, count).tolist()
+    errors, times = np.unique(pairs[prediction != target], return_counts=True)
+    found["commonest_errors"] = [
+        {"true": classes[errors[at] // count], "predicted": classes[errors[at] % count], "count": int(times[at])}
+        for at in np.argsort(-times, kind="stable")[:ERRORS_LISTED]
+    ]
+    return found
 
 
 def of_classes(judged: Judged) -> dict[str, float]:

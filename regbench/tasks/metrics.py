@@ -76,10 +76,18 @@ def _mae(examples: Judged) -> np.ndarray:
     return _centred(errors.reshape(len(errors), -1).mean(1))
 
 
+def stored_metric(is_higher_better: bool, field: str = "influence") -> Metric:
+    """A metric whose influences the run has stored, as it does for one of the user's own."""
+    return Metric(is_higher_better, (field,), lambda examples: examples[field])
+
+
 PREDICTED = ("prediction", "target")
 METRICS = {
     "accuracy": Metric(True, PREDICTED, lambda examples: _centred(_correct(examples))),
     "balanced_accuracy": Metric(True, PREDICTED, _balanced_accuracy),
+    "f1": stored_metric(True, "f1_influence"),
+    "auc": stored_metric(True, "auc_influence"),
+    "average_precision": stored_metric(True, "average_precision_influence"),
     "ece": Metric(False, ("confidence", *PREDICTED), _ece),
     "loss": Metric(False, ("loss",), lambda examples: _centred(examples["loss"])),
     "rmse": Metric(False, PREDICTED, _rmse),
@@ -91,8 +99,3 @@ METRICS = {
 def higher_is_better(metric: str) -> bool:
     """A figure of a regularizer's own, such as `robust_accuracy`, goes the way of the metric that it ends in."""
     return next((known.higher_is_better for name, known in METRICS.items() if f"_{metric}".endswith(f"_{name}")), False)
-
-
-def stored_metric(is_higher_better: bool) -> Metric:
-    """A metric of the user's own, whose influences the run has stored."""
-    return Metric(is_higher_better, ("influence",), lambda examples: examples["influence"])

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from regbench.errors import BadInput, refusing
 from regbench.settings import locate
+from regbench.tasks.metrics import METRICS
 from regbench.tasks.task import OwnMetric, Task
 
 EXAMPLES_TRIED = 2000
@@ -35,7 +36,7 @@ def with_own_metric(task: Task, target: str, targets: Tensor) -> Task:
     function, targets = _callable("metric", target), targets[:EXAMPLES_TRIED]
     compute, dense = _as_ours(function, task), task.dense(targets)
     good = dense + _noise(dense) / SHARPNESS**2
-    good = good * SHARPNESS if task.schema.classes else good
+    good = (2 * good - 1) * SHARPNESS / 2 if task.gives_logits else good
     with refusing(f"metric={target} fails", "It gets a split's outputs and targets, and must return one number."):
         right, wrong = (compute(task.answers(outputs), targets) for outputs in (good, _noise(dense)))
     higher_is_better = getattr(function, "higher_is_better", None)
@@ -45,7 +46,7 @@ def with_own_metric(task: Task, target: str, targets: Tensor) -> Task:
             "which way is better. Set its attribute higher_is_better to True or False."
         )
     name = re.sub(r"\W", "", getattr(function, "__name__", type(function).__name__))
-    name = f"own_{name}" if name in (*task.metrics, "lambda") else name
+    name = f"own_{name}" if name in (*METRICS, "lambda") else name
     direction = right > wrong if higher_is_better is None else bool(higher_is_better)
     return replace(task, own_metric=OwnMetric(name, compute, direction))
 
@@ -65,9 +66,9 @@ def _as_ours(function: Callable[..., Any], task: Task) -> Callable[[Tensor, Tens
 
     def compute(answers: Tensor, targets: Tensor) -> float:
         predicted = task.predictions(task.outputs(answers))
-        if task.schema.classes and names[1] != "y_pred":
-            probabilities = answers.double().softmax(1)
-            predicted = probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities
+        if task.gives_logits and names[1] != "y_pred":
+            probabilities = task.probabilities(answers.double())
+            predicted = probabilities[:, 1] if len(task.schema.classes) == 2 else probabilities
         return float(function(targets.numpy(), predicted.numpy()))
 
     return compute

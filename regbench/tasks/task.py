@@ -3,19 +3,22 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from regbench.data.schema import Schema
-from regbench.tasks import figures, metrics
+from regbench.errors import BadInput
+from regbench.tasks import metrics
 from regbench.tasks.figures import Judged
+from regbench.tasks.ranking import RANKINGS, macro
 from regbench.transfer import send
 
 Loss = Callable[[Tensor, Tensor], Tensor]  # from a batch's outputs and dense targets to their mean loss
+
+NOT_STORED = ("answers", "score", "positive")  # of each example's result: they may have a column for every class
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,12 @@ class Task(ABC):
     schema: Schema
     own_loss: Loss | None = None
     own_metric: OwnMetric | None = None
+    metric: str = ""  # the run's
+    fits_threshold: bool = False  # to dev, for that metric
 
-    metrics: ClassVar[tuple[str, ...]]  # what is measured on every split. The first is the one that tables lead with.
+    metrics: ClassVar[tuple[str, ...]]  # those that fit. The first is the one that tables lead with.
+    threshold_metrics: ClassVar[tuple[str, ...]] = ()  # those that a threshold can be fitted for
+    gives_logits: ClassVar[bool] = True
 
     @abstractmethod
     def dense(self, targets: Tensor) -> Tensor:
@@ -60,14 +67,66 @@ class Task(ABC):
         """What the model decides, in the form of a split's targets."""
 
     @abstractmethod
-    def _judge(self, outputs: Tensor, targets: Tensor) -> dict[str, Tensor]: ...
+    def named(self, predictions: Tensor) -> np.ndarray:
+        """The predictions as users get them."""
+
+    @abstractmethod
+    def prediction_names(self) -> list[str]:
+        """A name for each of their columns."""
+
+    @abstractmethod
+    def description(self) -> dict[str, Any]:
+        """For an export: the answers' `meaning`, and the values that it refers to."""
+
+    @abstractmethod
+    def harm(self, outputs: Tensor, dense: Tensor) -> Tensor:
+        """What an attack has done, with a row for each example: which predictions are wrong, or by how much."""
+
+    @abstractmethod
+    def attack_loss(self, outputs: Tensor, dense: Tensor) -> Tensor:
+        """An attack raises the sum of this."""
+
+    @abstractmethod
+    def harmed_figures(self, harm: np.ndarray, targets: np.ndarray) -> dict[str, float]: ...
+
+    @abstractmethod
+    def _judge(self, outputs: Tensor, targets: Tensor, predictions: Tensor) -> dict[str, Tensor]: ...
 
     @abstractmethod
     def _summarize(self, judged: Judged) -> dict[str, float]: ...
 
     @property
+    def rankings(self) -> tuple[str, ...]:
+        """Those of `RANKINGS` that are measured. For them, `_judge` gives each example's `score` and `positive`."""
+        return ()
+
+    @property
+    def threshold(self) -> float | None:
+        """The probability from which a class or label is predicted, where one decides."""
+        return None
+
+    @property
     def measured(self) -> tuple[str, ...]:
-        return (*self.metrics, self.own_metric.name) if self.own_metric else self.metrics
+        ours = tuple(name for name in self.metrics if name not in RANKINGS or name in self.rankings)
+        return (*ours, self.own_metric.name) if self.own_metric else ours
+
+    def smoothed(self, dense: Tensor, share: float) -> Tensor:
+        """The targets, moved by this share toward having no preference."""
+        raise BadInput(f"A {self.schema.task} has no labels to smooth.")
+
+    def probabilities(self, answers: Tensor) -> Tensor:
+        raise BadInput(f"This model is a {self.schema.task}, which has no probabilities. Use predict.")
+
+    def details(self, answers: Tensor, targets: Tensor) -> dict[str, Any]:
+        """What `regbench eval` shows beyond the metrics that every run measures."""
+        return {}
+
+    def decide(self, judged: dict[str, Judged]) -> tuple[Self, dict[str, Judged]]:
+        """The task with its threshold fitted to dev, and each split's results at that threshold.
+
+        So that the fit does not flatter dev, each of its examples gets a threshold that was fitted without it.
+        """
+        return self, judged
 
     def higher_is_better(self, metric: str) -> bool:
         if self.own_metric and metric.removeprefix("robust_") == self.own_metric.name:
@@ -82,9 +141,10 @@ class Task(ABC):
             return self.own_loss(outputs, dense).mean()
         return (self._own_losses(outputs, dense) * weights[:, 0]).mean()
 
-    def judge(self, outputs: Tensor, targets: Tensor) -> dict[str, Tensor]:
+    def judge(self, outputs: Tensor, targets: Tensor, predictions: Tensor | None = None) -> dict[str, Tensor]:
         """Each example's result: its `target`, `prediction` and `loss`, and whatever else the metrics need."""
-        judged = {"target": targets, "prediction": self.predictions(outputs), **self._judge(outputs, targets)}
+        predictions = self.predictions(outputs) if predictions is None else predictions
+        judged = {"target": targets, "prediction": predictions, **self._judge(outputs, targets, predictions)}
         if self.own_loss:
             judged["loss"] = self._own_losses(outputs, self.dense(targets))
         if self.own_metric:
@@ -93,16 +153,23 @@ class Task(ABC):
 
     def summarize(self, judged: Judged) -> dict[str, float]:
         summary = {"loss": float(judged["loss"].mean(dtype=np.float64)), **self._summarize(judged)}
+        summary |= {name: macro(name, judged["score"], judged["positive"]).figure for name in self.rankings}
         if self.own_metric:
             summary[self.own_metric.name] = self._own_figure(judged, slice(None))
         return summary
 
     def to_store(self, judged: Judged) -> Judged:
-        """What a run keeps of each example. A report cannot run the user's metric, so it gets the influence on it."""
-        kept = {name: values for name, values in judged.items() if name != "answers"}
+        """What a run keeps of each example. Where a report could not work out an influence, it is given that too."""
+        influences = self._influences(judged)
+        influences |= {name: macro(name, judged["score"], judged["positive"]).influence for name in self.rankings}
+        kept = {name: values for name, values in judged.items() if name not in NOT_STORED}
+        kept |= {f"{name}_influence": values.astype(np.float32) for name, values in influences.items()}
         if self.own_metric:
             kept["influence"] = metrics.jackknife(lambda rows: self._own_figure(judged, rows), len(judged["loss"]))
         return kept
+
+    def _influences(self, judged: Judged) -> dict[str, np.ndarray]:
+        return {}
 
     def _own_figure(self, judged: Judged, rows: np.ndarray | slice) -> float:
         assert self.own_metric
@@ -117,76 +184,6 @@ class Task(ABC):
             return torch.stack([self.own_loss(o[None], d[None]).mean() for o, d in zip(outputs, dense, strict=True)])
 
 
-class Classification(Task):
-    """Outputs and answers are logits. They differ only where training weighed the classes."""
-
-    metrics = ("accuracy", "balanced_accuracy", "ece", "loss")
-
-    def dense(self, targets: Tensor) -> Tensor:
-        return torch.zeros(len(targets), self.schema.outputs, device=targets.device).scatter_(1, targets[:, None], 1.0)
-
-    def usual_loss(self, outputs: Tensor, dense: Tensor, weights: Tensor | None) -> Tensor:
-        return F.cross_entropy(outputs, dense if weights is None else dense * weights)
-
-    def divergence(self, outputs: Tensor, reference: Tensor) -> Tensor:
-        """KL(reference ‖ outputs)."""
-        return F.kl_div(outputs.log_softmax(1), reference.log_softmax(1), reduction="batchmean", log_target=True)
-
-    def answers(self, outputs: Tensor) -> Tensor:
-        """Weighing a class multiplies its learned odds by the weight. Dividing again gives the data's probabilities."""
-        return outputs - _beside(outputs, self.schema.class_weights).log() if self.schema.class_weights else outputs
-
-    def outputs(self, answers: Tensor) -> Tensor:
-        return answers + _beside(answers, self.schema.class_weights).log() if self.schema.class_weights else answers
-
-    def predictions(self, outputs: Tensor) -> Tensor:
-        return outputs.argmax(1)
-
-    def _judge(self, outputs: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        logs = self.answers(outputs).log_softmax(1)
-        confidence = logs.gather(1, self.predictions(outputs)[:, None])[:, 0].exp()
-        return {"confidence": confidence, "loss": F.nll_loss(logs, targets, reduction="none")}
-
-    def _summarize(self, judged: Judged) -> dict[str, float]:
-        return figures.of_classes(judged)
-
-
-class Regression(Task):
-    """Outputs are standardized, and answers are in the target's units."""
-
-    metrics = ("rmse", "mae", "r2", "loss")
-
-    def dense(self, targets: Tensor) -> Tensor:
-        return self.outputs(targets)
-
-    def usual_loss(self, outputs: Tensor, dense: Tensor, weights: Tensor | None) -> Tensor:
-        return F.mse_loss(outputs, dense) / 2
-
-    def divergence(self, outputs: Tensor, reference: Tensor) -> Tensor:
-        return F.mse_loss(outputs, reference) / 2
-
-    def answers(self, outputs: Tensor) -> Tensor:
-        return outputs * _beside(outputs, self.schema.target_std) + _beside(outputs, self.schema.target_mean)
-
-    def outputs(self, answers: Tensor) -> Tensor:
-        return (answers - _beside(answers, self.schema.target_mean)) / _beside(answers, self.schema.target_std)
-
-    def predictions(self, outputs: Tensor) -> Tensor:
-        return self.answers(outputs)
-
-    def _judge(self, outputs: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        return {"loss": (outputs - self.dense(targets)).square().mean(1) / 2}
-
-    def _summarize(self, judged: Judged) -> dict[str, float]:
-        return figures.of_values(judged)
-
-
-TASKS: dict[str, type[Task]] = {"classification": Classification, "regression": Regression}
-
-
-def task_for(schema: Schema) -> Task:
-    return TASKS[schema.task](schema)
-
-
-def _beside(tensor: Tensor, values: tuple[float, ...]) -> Tensor:
+def beside(tensor: Tensor, values: tuple[float, ...]) -> Tensor:
+    """The values as a tensor on the other's device."""
     return send(torch.tensor(values), tensor.device)

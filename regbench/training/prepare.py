@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Annotated, Any
 
 from regbench.config.catalogue import packaged_targets
-from regbench.config.own_code import is_own_metric, make_importable, own_code
+from regbench.config.own_code import make_importable, own_code
 from regbench.data.dataset import Dataset
 from regbench.data.images.size import size_for
 from regbench.data.loading import load_data
@@ -21,8 +21,7 @@ from regbench.randomness import seeded
 from regbench.regularizers.base import Parts, Plan
 from regbench.regularizers.building import with_stack
 from regbench.settings import Auto, Count, Natural, Positive, Range, as_config, build, convert, instantiate
-from regbench.tasks.own import with_own_loss, with_own_metric
-from regbench.tasks.task import Task, task_for
+from regbench.tasks.choosing import Threshold, choose_task
 from regbench.training import defaults, hardware
 from regbench.training.batches import batch_sizes
 from regbench.training.hardware import Precision
@@ -43,6 +42,7 @@ class Options:
     name: str | None
     loss: str | None
     metric: str
+    threshold: Threshold
     refit: bool
     device: str
     precision: Precision | Auto
@@ -63,7 +63,7 @@ def prepare(config: Mapping[str, Any], like: Plan | None = None) -> Plan:
         architecture, data, model, chosen = like.parts.architecture, like.data, like.model, like.config
     else:
         architecture, data, model, chosen = _data_and_model(config, options, norm)
-    task, metric = _task(options, data)
+    task = choose_task(data, options.loss, options.metric, options.threshold)
 
     batch_size = defaults.default_batch_size(data) if options.batch_size == "auto" else options.batch_size
     examples_at_once = min(batch_size, len(data.train)) // options.accumulate
@@ -84,7 +84,7 @@ def prepare(config: Mapping[str, Any], like: Plan | None = None) -> Plan:
         model=model,
         parts=Parts(architecture, norm, optimizer, schedule),
         optimizer=optimizer.kind,
-        metric=metric,
+        metric=task.metric,
         epochs=epochs,
         steps=steps,
         steps_per_epoch=steps_per_epoch,
@@ -101,7 +101,9 @@ def prepare(config: Mapping[str, Any], like: Plan | None = None) -> Plan:
     resolved = {**config, **asdict(options), "dataset": chosen["dataset"], "model": chosen["model"], "reg": stack}
     for group, part in {"norm": norm, "optimizer": optimizer, "schedule": schedule}.items():
         resolved[group] = {"choice": config[group]["choice"], **as_config(part)}
-    resolved |= {"epochs": epochs, "batch_size": batch_size, "metric": options.metric if task.own_metric else metric}
+    resolved |= {"epochs": epochs, "batch_size": batch_size}
+    resolved["metric"] = options.metric if task.own_metric else task.metric
+    resolved["threshold"] = "auto" if task.fits_threshold else task.schema.threshold
     return replace(plan, config=resolved | {"device": str(device), "precision": precision, "threads": threads})
 
 
@@ -126,24 +128,6 @@ def _data_and_model(
         data, model_node["init_from"] = start_from(saved_run, model, data), saved_run
     source |= data.resolved | ({"task": data.schema.task} if "task" in source else {})
     return architecture, data, model, {"dataset": source, "model": model_node}
-
-
-def _task(options: Options, data: Dataset) -> tuple[Task, str]:
-    """The task, and the name of the metric that says what is best on dev."""
-    task = task_for(data.schema)
-    if options.loss:
-        task = with_own_loss(task, options.loss, data.train.targets)
-    if is_own_metric(options.metric):
-        task = with_own_metric(task, options.metric, data.train.targets)
-        return task, task.measured[-1]
-    if options.metric == "auto":  # a regression's loss says what it estimates, which RMSE would misjudge
-        return task, "loss" if options.loss and data.metric == "rmse" else data.metric
-    if options.metric not in task.metrics:
-        raise BadInput(
-            f"metric={options.metric} does not fit a {data.schema.task}. "
-            f"Choose from: {', '.join(task.metrics)}; or give a function of your own as module.function."
-        )
-    return task, options.metric
 
 
 def _length(options: Options, data: Dataset, batch_size: int, steps_per_epoch: int) -> tuple[int, int]:

@@ -43,6 +43,7 @@ class State:
 
         self.history: list[Figures] = []
         self.stopped = False
+        self.task = plan.task  # `selected` fits its threshold
         self.selected_epoch = 0
         self.selected_weights: dict[str, Tensor] = {}
         self._last: tuple[Figures, dict[str, Judged]] | None = None  # the last epoch's scores, which are in float32
@@ -73,11 +74,14 @@ class State:
             self.selected_weights = {name: value.clone() for name, value in model.state_dict().items()}
 
     def selected(self) -> tuple[Network, Figures, dict[str, Judged]]:
-        """The model to save, with its figures in float32. Training cannot go on after this."""
+        """The model to save, with its figures in float32 and at its threshold. Training cannot go on after this."""
         self.model.load_state_dict(self.selected_weights)
-        if self._last and self.selected_epoch == self.plan.epochs:
-            return self.model, *self._last
-        return self.model, *self._score(self.model, torch.float32)
+        is_last = self.selected_epoch == self.plan.epochs
+        figures, judged = self._last if self._last and is_last else self._score(self.model, torch.float32)
+        if self.plan.task.fits_threshold:
+            self.task, judged = self.plan.task.decide(judged)
+            figures = figures | split_figures(self.task, judged)
+        return self.model, figures, judged
 
     def plain_weights(self) -> dict[str, Tensor]:
         """The weights for a model that is built without the regularizers.
@@ -109,4 +113,6 @@ class State:
         assert isinstance(model, Network)
         with model.at(precision), without_tf32(self.plan.device), torch.no_grad():
             judged = {name: self.scorer.examples(model, split) for name, split in self.scorer.splits.items()}
-            return split_figures(self.plan.task, judged) | self.stack.measure(model, self.scorer), judged
+            # At the plain threshold, a rare class's F1 may be 0 in every epoch, and could not choose among them.
+            shown = self.plan.task.decide(judged)[1] if self.plan.metric == "f1" else judged
+            return split_figures(self.plan.task, shown) | self.stack.measure(model, self.scorer), judged

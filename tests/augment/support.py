@@ -11,7 +11,7 @@ from regbench.data.schema import Schema
 from regbench.randomness import CPU, Stream
 from regbench.regularizers.base import Plan, Regularizer
 from regbench.settings import instantiate
-from regbench.tasks.task import task_for
+from regbench.tasks.kinds import task_for
 
 CONF = Path(__file__).parents[2] / "conf" / "reg"
 MEAN = 0.4

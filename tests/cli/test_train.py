@@ -45,7 +45,7 @@ def test_a_run_on_the_packaged_data_leaves_everything(capsys):
 
     events = EventAccumulator(str(folder)).Reload()
     for split, figures in result["metrics"].items():
-        assert figures.keys() == {"loss", "accuracy", "balanced_accuracy", "ece"}
+        assert figures.keys() == {"loss", "accuracy", "balanced_accuracy", "f1", "ece"}
         for name, value in figures.items():
             points = events.Scalars(f"{name}/{split}")
             assert [point.step for point in points] == [1, 2]

@@ -6,7 +6,16 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
 from sklearn import metrics
 
-from regbench.evaluation.classes import class_figures, fit_temperature
+from regbench.evaluation import calibration
+from tests.tasks.judging import task_with
+
+
+def class_figures(logits, targets):
+    return task_with(classes=logits.shape[1]).details(logits, targets)
+
+
+def fit_temperature(logits, targets):
+    return calibration.fit_temperature(task_with(classes=logits.shape[1]), logits, targets)
 
 
 def scored(seed, classes, count=300):
@@ -19,9 +28,12 @@ def scored(seed, classes, count=300):
 def test_figures_equal_scikit_learns(seed, classes):
     logits, targets = scored(seed, classes)
     logits[::3] = logits[0].clone()  # ties
-    figures = class_figures(logits, targets, tuple(map(str, range(classes))), logits.argmax(1))
+    figures = class_figures(logits, targets)
     predictions, probabilities = logits.argmax(1), logits.double().softmax(1).numpy()
     assert figures["macro_f1"] == pytest.approx(metrics.f1_score(targets, predictions, average="macro"))
+    average = "macro" if classes > 2 else "binary"
+    expected = metrics.precision_recall_fscore_support(targets, predictions, average=average, zero_division=0)
+    assert (figures["precision"], figures["recall"]) == pytest.approx(expected[:2])
     scores = probabilities if classes > 2 else probabilities[:, 1]
     assert figures["auc"] == pytest.approx(metrics.roc_auc_score(targets, scores, multi_class="ovr"))
     matrix = metrics.confusion_matrix(targets, predictions)
@@ -35,9 +47,9 @@ def test_figures_equal_scikit_learns(seed, classes):
 
 def test_absent_classes_are_left_out():
     logits, targets = torch.tensor([[2.0, 0, 0], [0, 2, 0]]), torch.tensor([0, 1])
-    figures = class_figures(logits, targets, ("a", "b", "c"), logits.argmax(1))
+    figures = class_figures(logits, targets)
     assert (figures["macro_f1"], figures["auc"], figures["commonest_errors"]) == (1, 1, [])
-    assert class_figures(logits[:1], targets[:1], ("a", "b", "c"), logits[:1].argmax(1))["auc"] is None
+    assert np.isnan(class_figures(logits[:1], targets[:1])["auc"])
 
 
 @given(st.integers(0, 10**6), st.floats(0.05, 20))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from regbench.data.schema import Schema
-from regbench.tasks.task import task_for
+from regbench.tasks.kinds import task_for
 
 
 def figures(outputs, targets, schema):
@@ -32,6 +32,10 @@ def test_class_figures_equal_independent_ones(seed, classes):
         "balanced_accuracy": metrics.balanced_accuracy_score(labels, guesses),
         "ece": sum(b.mean() * abs((guesses == labels)[b].mean() - confidence[b].mean()) for b in bins if b.any()),
     }
+    expected["f1"] = metrics.f1_score(labels, guesses, average="macro" if classes > 2 else "binary")
+    if classes == 2:
+        expected["auc"] = metrics.roc_auc_score(labels, probabilities[:, 1])
+        expected["average_precision"] = metrics.average_precision_score(labels, probabilities[:, 1])
     assert figures(logits, torch.from_numpy(labels), schema) == pytest.approx(expected)
 
 

@@ -3,7 +3,7 @@ import weakref
 import torch
 
 from regbench.evaluation import scoring
-from regbench.tasks.task import task_for
+from regbench.tasks.kinds import task_for
 from tests.data.sources import load
 
 

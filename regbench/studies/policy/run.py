@@ -65,7 +65,7 @@ def _checked_plan(spec: RunSpec, settings: Settings) -> Plan:
     if plan.data.dev is None:
         raise BadInput("refit=true leaves no dev split to reward proposals on. Search first, and refit afterwards.")
     if settings.reward == "cheap" and not plan.data.schema.classes:
-        raise BadInput("search.reward=cheap needs classes, and this task is a regression. Use search.reward=child.")
+        raise BadInput("search.reward=cheap needs classes, one for each image. For this task, use search.reward=child.")
     return plan
 
 
