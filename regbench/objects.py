@@ -43,3 +43,13 @@ class CopyOf:
 
     def __call__(self) -> Any:
         return copy.deepcopy(self.module)
+
+
+class Returning:
+    """Stands for a function that makes the object, where a config must name one."""
+
+    def __init__(self, thing: Any) -> None:
+        self.thing = thing
+
+    def __call__(self) -> Any:
+        return self.thing

@@ -18,7 +18,7 @@ from regbench.studies.candidates import read_candidates
 from regbench.studies.grid import Grid
 from regbench.studies.search.asked import Asked
 
-CHANGEABLE = ("device", "workers", "dataset.path", "dataset.root")  # when a run is resumed
+CHANGEABLE = ("device", "workers", "dataset.path", "dataset.root", "dataset.loader_workers")  # when a run is resumed
 
 
 def has_sweeper_plugin(overrides: Sequence[str], multirun: bool, composer: Composer) -> bool:

@@ -11,8 +11,10 @@ import torch
 from regbench.api import commands
 from regbench.api.keywords import Call
 from regbench.api.results import Results, Run
+from regbench.config.keys import override_key
 from regbench.config.overrides import format_override
 from regbench.config.request import expand
+from regbench.data.loading import forget_data
 from regbench.errors import BadInput, Unfinished
 from regbench.files import user_path
 from regbench.progress import Screen, show_on, tell
@@ -128,6 +130,8 @@ def _calling(
     try:
         with torch.random.fork_rng(gpus), torch.inference_mode(False), torch.enable_grad():
             call.add_keywords(keys, each_is_a_row)
+            if "dataset._target_" in map(override_key, call.overrides):
+                forget_data()  # what a Dataset reads may have changed too
             yield call
     finally:
         show_on(screen)

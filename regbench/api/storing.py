@@ -6,33 +6,42 @@ From there a run reads them as it reads any user's files and classes, in a worke
 import io
 import pickle
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from types import FunctionType
+from typing import Any, BinaryIO
 
 import cloudpickle
 import numpy as np
+from torch.utils.data import DataLoader, Dataset, StackDataset
 from xxhash import xxh3_64_hexdigest
 
+from regbench.api.pickling import PickleHash, dump
+from regbench.data.lazy.source import SPLITS, by_split
 from regbench.errors import BadInput, refusing
 from regbench.files import replacing
-from regbench.objects import SUFFIX, objects_folder, remember
+from regbench.objects import SUFFIX, Returning, objects_folder, remember
 from regbench.runs.code import hash_of
 
-SPLITS = {"train": "train", "dev": "dev", "val": "dev", "test": "test"}
 PATH_KEYS = {"train": "dataset.path", "dev": "dataset.dev_path", "test": "dataset.test_path"}
+REWRITTEN_BYTES = 2**26  # A smaller Dataset is written anew, since its hash misses such globals as a data frame.
 
 
 def store(name: str, content: bytes | memoryview, ending: str, digest: str | None = None) -> Path:
     path = objects_folder() / f"{name}-{digest or xxh3_64_hexdigest(content)}{ending}"
+    if not path.exists():
+        _write(path, lambda file: file.write(content))
+    return path
+
+
+def _write(path: Path, write: Callable[[BinaryIO], object]) -> None:
     try:
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(path) as file:
-                file.write(content)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
+            write(file)
     except OSError as error:
         raise BadInput(f"{path.parent} cannot be written to: {error.strerror}. Set XDG_CACHE_HOME.") from error
-    return path
 
 
 def target_of(key: str, thing: Any) -> str:
@@ -52,7 +61,9 @@ def target_of(key: str, thing: Any) -> str:
 
 
 def data_keys(dataset: Any, target: Any) -> dict[str, Any]:
-    """The keys under `dataset` for a data frame, a pair of arrays, or a dict of either by split."""
+    """The keys under `dataset` for a data frame, a pair of arrays, a torch Dataset, or a dict of these by split."""
+    if isinstance(dataset, type | FunctionType | partial) and target is None:
+        return {"dataset._target_": target_of("dataset", dataset)}
     given = dict(dataset) if isinstance(dataset, Mapping) else {"train": dataset}
     if "train" not in given or not given.keys() <= SPLITS.keys():
         raise BadInput(f"dataset= has the keys {', '.join(map(str, given))}. It takes train, with dev and test if any.")
@@ -67,10 +78,13 @@ def data_keys(dataset: Any, target: Any) -> dict[str, Any]:
         return {"dataset": "csv", **paths, "dataset.target": target if isinstance(target, list) else str(target)}
     if target is not None:
         raise BadInput("target= goes with a data frame. Arrays are given as a pair: dataset=(x, y).")
+    if any(map(_is_dataset, splits.values())):
+        return {"dataset._target_": _store_datasets(splits)}
     if all(map(_is_pair, splits.values())):
         return {"dataset": "npz", "dataset.path": _store_arrays(splits)}
     kinds = ", ".join(type(part).__name__ for part in splits.values())
-    raise BadInput(f"dataset= holds a {kinds}. It takes a name, a data frame, a pair of arrays, or a dict of these.")
+    takes = "a name, a data frame, a pair of arrays, a torch Dataset, or a dict of these"
+    raise BadInput(f"dataset= holds a {kinds}. It takes {takes}.")
 
 
 def _is_frame(thing: object) -> bool:
@@ -79,6 +93,29 @@ def _is_frame(thing: object) -> bool:
 
 def _is_pair(thing: object) -> bool:
     return isinstance(thing, tuple | list) and len(thing) == 2
+
+
+def _is_dataset(thing: object) -> bool:
+    """A class need not derive from torch's `Dataset` to be one. A `DataLoader` counts, to be refused by name."""
+    is_container = isinstance(thing, Mapping | Sequence) or hasattr(thing, "shape")
+    return isinstance(thing, Dataset | DataLoader) or (hasattr(thing, "__getitem__") and not is_container)
+
+
+def _store_datasets(splits: Mapping[str, Any]) -> str:
+    """The file of a function that returns them. A pair of arrays may stand for one of the splits."""
+    pairs = {name: part for name, part in splits.items() if _is_pair(part)}
+    for pair in pairs.values():
+        _check_lengths(*pair)
+    make = Returning(by_split({**splits, **{name: StackDataset(*pair) for name, pair in pairs.items()}}))
+    name = type(splits["train"]).__name__
+    advice = "Keep open files and locks out of it, or give a function that makes it."
+    with refusing(f"The {name} in dataset= cannot be sent to workers or saved", advice):
+        hashed = PickleHash(make)
+        path = objects_folder() / f"{name}-{hashed.digest.hexdigest()}{SUFFIX}"
+        if hashed.bytes < REWRITTEN_BYTES or not path.exists():
+            _write(path, partial(dump, make))
+    remember(str(path), make)
+    return str(path)
 
 
 def _with_column(frame: Any, values: Any, name: str) -> Any:

@@ -101,7 +101,11 @@ def describe(settings: Mapping[str, Any], among: Iterable[str]) -> str:
     endings = Counter(key.rpartition(".")[2] for key in among)
     parts = ["+".join(settings["reg"]) or "none"] if "reg" in settings else []
     for key, value in settings.items():
-        if key != "reg" and not key.startswith("hydra") and key not in ("dataset.root", "workers"):
+        if (
+            key != "reg"
+            and not key.startswith("hydra")
+            and key not in ("dataset.root", "dataset.loader_workers", "workers")
+        ):
             ending = key.rpartition(".")[2]
             shown = format_value(value).strip("'")
             if PATH_KEY.fullmatch(key) or shown.endswith(".pkl"):
@@ -129,7 +133,7 @@ def read_axes(arguments: Sequence[str], multirun: bool, composer: Composer) -> t
 
 def _compose(choices: dict[str, Any], keys: Collection[str], composer: Composer) -> Composition:
     """Adds to `choices` what a class of the user's own implies, and lets it be imported. `keys` are those typed."""
-    own_parts = [group for group in ("model", "optimizer") if f"{group}._target_" in keys]
+    own_parts = [group for group in ("dataset", "model", "optimizer") if f"{group}._target_" in keys]
     for group in own_parts:
         choices.setdefault(group, "custom")
     composition = composer.compose(choices)

@@ -7,9 +7,8 @@ from typing import Any
 from torch import Tensor
 
 from regbench.data.dataset import Dataset
-from regbench.data.memo import state_of
-from regbench.data.source import Source
-from regbench.settings import instantiate
+from regbench.data.lazy.source import choose_source
+from regbench.data.memo import forget_files, state_of
 
 FEWEST_KEPT, MOST_KEPT = 2, 12
 SPARE_BYTES = 1 << 28  # for the inputs of all the kept data sets but the largest
@@ -18,7 +17,7 @@ _kept: dict[Hashable, Dataset] = {}  # the last one used comes last
 
 
 def load_data(node: Mapping[str, Any], refit: bool) -> Dataset:
-    source = instantiate("dataset", node, Source)
+    source = choose_source(node)
     key = (type(source), json.dumps(dict(node), sort_keys=True), refit, state_of(source.files()))
     data = _kept.pop(key, None) or source.load(refit=refit)
     _kept[key] = data
@@ -29,6 +28,7 @@ def load_data(node: Mapping[str, Any], refit: bool) -> Dataset:
 
 def forget_data() -> None:
     _kept.clear()
+    forget_files()
 
 
 def _extra_bytes() -> int:

@@ -21,6 +21,10 @@ def _call(state: int, read: Callable[..., Any], arguments: tuple[Hashable, ...])
     return read(*arguments)
 
 
+def forget_files() -> None:
+    _call.cache_clear()
+
+
 def state_of(paths: Iterable[Path]) -> int:
     """A number that changes when one of these files does, or anything in one of these folders. No file is opened."""
     waiting, states, entered = list(map(str, paths)), [], set()

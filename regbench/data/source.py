@@ -4,6 +4,7 @@ import json
 import os
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -47,8 +48,7 @@ class Source(Splitter, ABC):
 
     def files(self) -> list[Path]:
         """What `read` depends on: each file that a key names, and each folder under a key that ends in `path`."""
-        named = {key: user_path(value) for key, value in vars(self).items() if value and isinstance(value, str)}
-        return [path for key, path in named.items() if key.endswith("path") or os.path.isfile(path)]  # noqa: PTH113
+        return named_files(vars(self))
 
     def load(self, refit: bool = False) -> Dataset:
         """With `refit`, dev joins train."""
@@ -137,6 +137,11 @@ class Source(Splitter, ABC):
             padding=inputs.padding,
             preparation=inputs.preparation,
         )
+
+
+def named_files(keys: Mapping[str, object]) -> list[Path]:
+    named = {key: user_path(value) for key, value in keys.items() if value and isinstance(value, str)}
+    return [path for key, path in named.items() if key.endswith("path") or os.path.isfile(path)]  # noqa: PTH113
 
 
 def as_tensor(store: np.ndarray) -> torch.Tensor:

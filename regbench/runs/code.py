@@ -26,6 +26,7 @@ LIBRARY_FOLDERS = (
     str(Path(__file__).parents[1]),
 )
 BOOKKEEPING = ("__doc__", "__module__", "__firstlineno__", "__slotnames__", "__annotations__", "_abc_impl")
+VALUES_AT_ONCE = 2**20  # of an array, which may be a whole data set
 
 
 @cache
@@ -50,15 +51,32 @@ def git_commit(folder: Path) -> str | None:
     return answer.stdout.strip() or None
 
 
+def place_on_disk(array: np.ndarray) -> tuple[str, int] | None:
+    """The file and the offset, if the array is one stretch of a mapped file."""
+    whole = array
+    while isinstance(whole.base, np.ndarray):
+        whole = whole.base
+    if not (isinstance(whole, np.memmap) and whole.filename and whole.mode != "c" and array.flags.c_contiguous):
+        return None
+    return str(whole.filename), whole.offset + array.ctypes.data - whole.ctypes.data
+
+
 def _parts(thing: Any, seen: dict[int, object]) -> Iterator[object]:
     if thing is None or isinstance(thing, bool | int | float | complex | str | bytes | Path | range):
         yield thing
     elif isinstance(thing, set | frozenset):
         yield sorted(hash_of(item) for item in thing)
     elif isinstance(thing, np.ndarray):
-        yield from (thing.shape, thing.tolist() if thing.dtype.hasobject else thing.tobytes())
+        yield thing.shape
+        if place := place_on_disk(thing):
+            yield place
+        elif thing.dtype.hasobject:
+            yield thing.tolist()
+        else:
+            yield from (thing.flat[at : at + VALUES_AT_ONCE].tobytes() for at in range(0, thing.size, VALUES_AT_ONCE))
     elif type(thing).__name__ in ("Tensor", "Parameter"):
-        yield from (thing.requires_grad, *_parts(thing.detach().cpu().double().numpy(), seen))
+        yield from (thing.requires_grad, tuple(thing.shape))
+        yield from (part.cpu().double().numpy().tobytes() for part in thing.detach().flatten().split(VALUES_AT_ONCE))
     elif isinstance(thing, tuple) or id(thing) not in seen:
         seen[id(thing)] = thing  # which keeps its id from being used again
         for part in _contents(thing):

@@ -16,7 +16,7 @@ from regbench.runs.result import Result
 Identity = frozenset[tuple[str, Any]]
 
 REPLICATES = ("seed", "dataset.fold")  # the runs of one group differ in these alone
-WHERE_IT_RAN = ("name", "device", "threads", "workers")
+WHERE_IT_RAN = ("name", "device", "threads", "workers", "dataset.loader_workers")
 PLACES = ("dataset.root", "dataset.path", "dataset.dev_path", "dataset.test_path")  # the data's hash speaks for these
 
 

@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from regbench.config.keys import PATH_KEY
 from regbench.config.launchers import commands_in
 from regbench.config.own_code import find_code_of
 from regbench.config.request import RunSpec
@@ -55,7 +56,7 @@ class Resumption:
 
     def _changes_to(self, spec: RunSpec) -> dict[str, Any]:
         return {
-            key: str(user_path(value).absolute()) if "." in key else value
+            key: str(user_path(value).absolute()) if PATH_KEY.fullmatch(key) else value
             for key, value in self.changes.items()
             if "." not in key or key.removeprefix("dataset.") in spec.config["dataset"]
         }

@@ -4,16 +4,19 @@ An item's random draws follow from a seed and its row, so they do not depend on 
 """
 
 import math
+import os
 import random
 import sys
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import accumulate
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
+import psutil
 import torch
 from torch.utils.data import DataLoader
 
@@ -35,6 +38,7 @@ class Items:
         self.datasets, self.workers, self.names = datasets, workers, list(datasets)
         self.starts = [0, *accumulate(map(len, datasets.values()))]
         self.random = True  # until a caller finds otherwise, which saves seeding each item
+        self.process = os.getpid()
         with repeatable():
             self.first = self._item(0)
 
@@ -47,6 +51,9 @@ class Items:
 
     def read(self, rows: np.ndarray, seed: int = 0) -> Block:
         """In this process."""
+        if self.process != os.getpid() and sys.platform == "linux":
+            self.process = os.getpid()
+            _reopen_files()
         inputs, targets = np.empty((len(rows), *self.first.inputs.shape), self.first.inputs.dtype), []
         with repeatable():
             for place, row in enumerate(rows.tolist()):
@@ -60,7 +67,7 @@ class Items:
         for name, values in zip(("input", "target"), block, strict=True):
             if values.dtype.kind == "f" and not np.isfinite(values).all():
                 row = rows[np.argwhere(~np.isfinite(values))[0, 0]]
-                raise BadInput(f"The {name} of {self._name(row)} holds NaN or infinity: every value must be finite.")
+                raise BadInput(f"The {name} of {self.name(row)} holds NaN or infinity: every value must be finite.")
         return block
 
     def blocks_of(self, rows: np.ndarray) -> list[np.ndarray]:
@@ -88,21 +95,21 @@ class Items:
         try:
             item = self.datasets[self.names[place]][row - self.starts[place]]
         except Exception:
-            with refusing(f"Reading {self._name(row)} fails"):
+            with refusing(f"Reading {self.name(row)} fails"):
                 raise
         if not isinstance(item, tuple | list) or len(item) != 2:
             length = f" of {len(item)}" if isinstance(item, tuple | list) else ""
-            found = f"{self._name(row)} is {_shown(item)}{length}"
+            found = f"{self.name(row)} is {_shown(item)}{length}"
             raise BadInput(f"Each item must be a pair of (input, target), and {found}.")
         inputs, target = _as_array(item[0]), _as_array(item[1])
         if inputs.dtype.kind not in "biuf" or inputs.ndim > 3 or not inputs.size:
             raise BadInput(
-                f"The input of {self._name(row)} is {_shown(item[0])}. "
+                f"The input of {self.name(row)} is {_shown(item[0])}. "
                 "It must be a PIL image, or one tensor or array of numbers with up to three dimensions."
             )
         if target.dtype.kind not in "biufU" or target.ndim > 1 or not target.size:
             raise BadInput(
-                f"The target of {self._name(row)} is {_shown(item[1])}. "
+                f"The target of {self.name(row)} is {_shown(item[1])}. "
                 "It must be a label, a number or a row of numbers."
             )
         return Block(inputs.astype(np.float32, copy=False) if inputs.dtype.kind == "f" else inputs, target.copy())
@@ -116,11 +123,11 @@ class Items:
         else:
             return
         raise BadInput(
-            f"The {name} of {self._name(row)} is {_shown(ours)}, and that of {self._name(0)} is {_shown(theirs)}. "
+            f"The {name} of {self.name(row)} is {_shown(ours)}, and that of {self.name(0)} is {_shown(theirs)}. "
             + advice
         )
 
-    def _name(self, row: int) -> str:
+    def name(self, row: int) -> str:
         place = bisect_right(self.starts, row) - 1
         split = f"{self.names[place]} " if len(self.names) > 1 else ""
         return f"item {row - self.starts[place]} of the {split}Dataset"
@@ -177,6 +184,15 @@ def _seed_generators(seed: int) -> None:
     torch.default_generator.manual_seed(seed)
     np.random.seed(~(seed >> 32) & 0xFFFFFFFF)
     random.seed(seed)
+
+
+def _reopen_files() -> None:
+    """Forked processes share their place in each open file, so a Dataset that keeps one open would read wrong bytes."""
+    for file in psutil.Process().open_files():
+        if file.mode == "r":
+            with suppress(OSError), Path(file.path).open("rb", buffering=0) as own:
+                own.seek(file.position)
+                os.dup2(own.fileno(), file.fd, inheritable=False)
 
 
 def _as_array(value: Any) -> np.ndarray:
