@@ -9,17 +9,18 @@ from regbench.cli.arguments import Parser
 from regbench.cli.terminal import out
 from regbench.errors import BadInput
 from regbench.files import to_json, user_path
-from regbench.report import notes, records, text
+from regbench.report import records, text, troubles
 from regbench.report.document import MOST_TROUBLES_SHOWN, document, record
 from regbench.report.sections import Report
 from regbench.report.study import study
-from regbench.runs.folder import OUTPUTS
+from regbench.runs.folder import OUTPUTS, TUNING
 from regbench.screens import err
 from regbench.wording import counted, plain
 
 EXAMPLES = """examples:
   regbench report outputs
   regbench report outputs/SWEEP --html report.html
+  regbench report outputs/SWEEP --best-of optimizer.lr,reg.dropout.p --format latex
   regbench report outputs/SWEEP --metric loss --baseline norm=batch --format markdown"""
 
 FOR_PROGRAMS = ("csv", "json")
@@ -33,15 +34,27 @@ def main(arguments: list[str]) -> int:
     compared = parser.add_mutually_exclusive_group()
     compared.add_argument("--baseline", help="compare with this: a label, a stack, key=value or a run's folder")
     compared.add_argument("--ablation", action="store_true", help="lay the runs out as `regbench ablate` does")
+    compared.add_argument("--best-of", metavar="KEY,KEY", help="show each stack at its best values of these swept keys")
     add_output_options(parser)
     add("--plot", metavar="A,B", help="what to draw against a swept number, such as loss,weights/sparsity")
     options = parser.parse(arguments)
     check_output_options(options)
-    every_metric = options.format in FOR_PROGRAMS
-    publish(
-        study(options.paths or [OUTPUTS], options.metric, options.baseline, every_metric, options.ablation), options
-    )
+    publish(_report(options), options)
     return 0
+
+
+def _report(options: argparse.Namespace) -> Report:
+    paths, every_metric = options.paths or [OUTPUTS], options.format in FOR_PROGRAMS
+    is_as_it_ended = not (options.metric or options.baseline or options.ablation or options.best_of)
+    if is_as_it_ended and len(paths) == 1 and (paths[0] / TUNING).is_file():
+        from regbench.studies.outcome import report_of  # it imports Hydra, which is slow
+
+        return report_of(paths[0], every_metric)
+    return study(paths, options.metric, options.baseline, every_metric, options.ablation, _names(options.best_of))
+
+
+def _names(listed: str | None) -> list[str]:
+    return [name.strip() for name in (listed or "").split(",") if name.strip()]
 
 
 def add_output_options(parser: Parser) -> None:
@@ -71,8 +84,7 @@ def publish(found: Report, options: argparse.Namespace, **page_options: Any) -> 
     if options.html or options.figures:
         from regbench.report.page import compose_page  # matplotlib takes longer to import than a table to print
 
-        plots = [name.strip() for name in options.plot.split(",") if name.strip()]
-        page = compose_page(found, options.title, plots=plots, **page_options)
+        page = compose_page(found, options.title, plots=_names(options.plot), **page_options)
         if options.html:
             page.write(options.html)
             written.append(f"The page is {options.html}")
@@ -95,5 +107,5 @@ def print_report(found: Report, form: str = "table") -> None:
     else:
         print((text.markdown if form == "markdown" else text.latex)(document(found)))
     sys.stdout.flush()
-    for problem in notes.unreadable(found, MOST_TROUBLES_SHOWN):
+    for problem in troubles.unreadable(found, MOST_TROUBLES_SHOWN):
         err.print(problem, style="yellow")

@@ -9,11 +9,19 @@ from regbench.config.keys import override_key, regularizer_of, stack_name
 from regbench.config.stacks import WHOLE, Row, ablation_pairs, ablation_stacks
 from regbench.errors import BadInput
 from regbench.report.groups import Group
-from regbench.report.labels import as_overrides, as_typed
+from regbench.report.labels import as_overrides, as_typed, is_number
 from regbench.report.records import comparison_record, score_record
 from regbench.report.sections import Report, Section
-from regbench.report.summary import in_words
-from regbench.report.tables import Column, Table, difference_columns, evaluation_tables, section_table, with_unit
+from regbench.report.summary import in_words, standing
+from regbench.report.tables import (
+    Column,
+    Table,
+    chosen_values,
+    difference_columns,
+    evaluation_tables,
+    section_table,
+    with_unit,
+)
 from regbench.report.verdicts import Comparison, allow_for_their_number, compare
 from regbench.wording import plain
 
@@ -30,12 +38,15 @@ class Ablation:
         by_stacks = {(each.group.stack, each.baseline.stack): each for each in comparisons}
         whole = frozenset.union(*rows)
         parts = sorted(whole - base)
-        alone = {part: (base | {part}, base) for part in parts} | ({WHOLE: (whole, base)} if parts[1:] else {})
-        within = {part: (whole, whole - {part}) for part in parts if parts[1:]}
-        answers = (
-            {name: by_stacks[pair] for name, pair in asked.items() if pair in by_stacks} for asked in (alone, within)
-        )
-        return cls(base, rows, *answers)
+        alone, within = {part: (base | {part}, base) for part in parts}, {}
+        if len(parts) > 1:
+            alone[WHOLE] = whole, base
+            within = {part: (whole, whole - {part}) for part in parts}
+
+        def answers(asked: dict[str, tuple[Row, Row]]) -> dict[str, Comparison]:
+            return {name: by_stacks[pair] for name, pair in asked.items() if pair in by_stacks}
+
+        return cls(base, rows, answers(alone), answers(within))
 
     def questions(self) -> dict[str, list[tuple[str, Comparison]]]:
         asked = {"What each adds alone": self.alone, "What the stack loses without it": self.within}
@@ -50,6 +61,7 @@ class Ablation:
     def tables(self, found: Report, section: Section, detailed: bool = False) -> list[Table]:
         rows = replace(section, groups=[group for group in section.groups if group in self.rows.values()])
         scores = section_table(replace(found, baselines={}, comparisons={}), rows, detailed, with_chosen=False)
+        scores.note = standing(section)
         scores.labels = Column("stack", list(map(self._name, rows.groups)))
         choices = list(map(_choices, rows.groups))
         names = dict.fromkeys(name for row in sorted(choices, key=len, reverse=True) for name in row)
@@ -113,8 +125,7 @@ def lay_out_as_ablations(found: Report) -> None:
         rows = {stack: section.groups[stacks.index(stack)] for stack in ablation_stacks(base, parts)}
         compared = compare((rows[own], rows[other]) for own, other in ablation_pairs(base, parts))
         section.ablation = Ablation.of(base, rows, compared)
-        found.comparisons |= {each.group: each for each in section.ablation.alone.values()}
-        found.baselines |= dict.fromkeys([rows[base], *(c.group for c in section.ablation.alone.values())], rows[base])
+        found.add(section.ablation.alone.values())
         asked += compared
         # Two rows that are each the best of several could have been any of the pairs.
         candidates += [stacks.count(each.group.stack) * stacks.count(each.baseline.stack) for each in compared]
@@ -129,7 +140,7 @@ def _by_model(section: Section) -> list[Section]:
         kinds = {
             name: value
             for key, (name, value) in values
-            if key.startswith("dataset") or not (regularizer_of(key) or type(value) in (int, float))
+            if key.startswith("dataset") or not (regularizer_of(key) or is_number(value))
         }
         parts[group.data, plain(",".join(as_overrides(kinds)))].append(group)
     return [replace(section, groups=groups, column=column) for (_, column), groups in sorted(parts.items())]
@@ -137,13 +148,13 @@ def _by_model(section: Section) -> list[Section]:
 
 def _choices(group: Group) -> dict[str, str]:
     """The strength of each of its regularizers, and any other number that was chosen for it."""
-    choices = {name: " ".join(as_overrides(_strength(group, name))) or "on" for name in sorted(group.stack)}
-    others = group.search.chosen if group.search else dict(zip(group.telling, group.shown.values(), strict=True))
-    choices |= {
-        key.rpartition(".")[2]: as_typed(value)
-        for key, value in others.items()
-        if not regularizer_of(key) and type(value) in (int, float)
-    }
+    chosen = chosen_values(group)
+    choices = {}
+    for name in sorted(group.stack):
+        strength = {key.split(".", 2)[2]: chosen.get(key, value) for key, value in _strength(group, name).items()}
+        choices[name] = " ".join(as_overrides(strength)) or "on"
+    swept = {key: as_typed(group.settings[key]) for key in group.telling if is_number(group.settings.get(key))}
+    choices |= {key.rpartition(".")[2]: value for key, value in (chosen or swept).items() if not regularizer_of(key)}
     return {plain(name): plain(choice) for name, choice in choices.items()}
 
 
@@ -151,7 +162,7 @@ def _strength(group: Group, regularizer: str) -> dict[str, Any]:
     """Its first number, with any other number that was typed and any key that was swept."""
     typed = set(map(override_key, group.attempts[0].result["overrides"]))
     own = {key: value for key, value in group.settings.items() if regularizer_of(key) == regularizer}
-    numbers = [key for key, value in own.items() if type(value) in (int, float)]
+    numbers = [key for key, value in own.items() if is_number(value)]
     first = (numbers or [key for key in own if not key.endswith("._target_")])[:1]
     stated = {*first, *typed.intersection(numbers), *group.telling}
-    return {key.split(".", 2)[2]: value for key, value in own.items() if key in stated}
+    return {key: value for key, value in own.items() if key in stated}

@@ -12,6 +12,7 @@ from regbench.report.differences import SCORED
 from regbench.report.groups import Group
 from regbench.report.runs import SPLITS
 from regbench.report.sections import Report, Section
+from regbench.report.statistics import Estimate
 from regbench.report.tables import scale_of, with_unit
 from regbench.report.verdicts import Comparison
 from regbench.tasks.figures import reliability
@@ -37,31 +38,32 @@ def differences(title: str, rows: Sequence[tuple[str, Comparison]], note: str = 
     scale, better = scale_of(metric), "better →" if rows[0][1].group.higher_is_better else "← better"
     splits = [split for split in SCORED if any(each.difference(split) for _, each in rows)]
     figure, axes = panels(1, len(splits), 0.9 + 0.24 * max(len(rows), 3), sharex=True, sharey=True)
+    colours = [VERDICT_COLOURS.get(each.verdict or "", MUTED) for _, each in rows]
     for split, panel in zip(splits, axes, strict=True):
-        drawn = [(row, gain, each) for row, (_, each) in enumerate(rows) if (gain := each.difference(split))]
-        places, means = [row for row, _, _ in drawn], np.array([gain.mean * scale for _, gain, _ in drawn])
-        widths = np.array([(gain.ci95 or 0) * scale for _, gain, _ in drawn])
-        colours = [VERDICT_COLOURS.get(each.verdict or "", MUTED) for _, _, each in drawn]
+        gains = [each.difference(split) for _, each in rows]
         panel.axvline(0, color=INK, linewidth=0.8)
-        panel.hlines(places, means - widths, means + widths, colors=colours)
-        panel.scatter(
-            means,
-            places,
-            s=24,
-            edgecolors=colours,
-            facecolors=colours if split == rows[0][1].judged_on else "w",
-            zorder=3,
-        )
+        interval_rows(panel, gains, scale, colours, is_filled=split == rows[0][1].judged_on)
         panel.set(title=split, xlabel=f"Δ {with_unit(metric)}      {better}")
-        panel.tick_params(axis="y", length=0)
-        panel.spines["left"].set_visible(False)
     axes[0].set_yticks(range(len(rows)), [shortened(label) for label, _ in rows])
-    axes[0].set_ylim(len(rows) - 0.4, -0.6)
     caption = (
         "Paired by seed, with 95% intervals that cover both the seeds and the sample of examples. Green helps and "
         "orange hurts. A grey interval may miss zero, since verdicts allow for the number of comparisons."
     )
     yield Chart(title, caption + note, figure)
+
+
+def interval_rows(
+    panel: Axes, estimates: Sequence[Estimate | None], scale: int, colours: Sequence[str], is_filled: bool = True
+) -> None:
+    """Draws each estimate as a point on its interval, from the top down."""
+    means = np.array([each.mean if each else np.nan for each in estimates]) * scale
+    widths = np.array([each.ci95 or 0 if each else 0 for each in estimates]) * scale
+    rows = np.arange(len(estimates))
+    panel.hlines(rows, means - widths, means + widths, colors=colours)
+    panel.scatter(means, rows, s=24, edgecolors=colours, facecolors=colours if is_filled else "w", zorder=3)
+    panel.set_ylim(len(rows) - 0.4, -0.6)
+    panel.tick_params(axis="y", length=0)
+    panel.spines["left"].set_visible(False)
 
 
 def featured(found: Report, section: Section, most: int) -> dict[Group, str]:
@@ -73,12 +75,13 @@ def featured(found: Report, section: Section, most: int) -> dict[Group, str]:
     return dict(list(colours.items())[:most])
 
 
-def _which(drawn: dict[Group, str], section: Section) -> str:
+def _which_are_drawn(drawn: dict[Group, str], section: Section) -> str:
     total = sum(bool(group.runs) for group in section.groups)
     if len(drawn) == total:
         return ""
-    baseline = INK in drawn.values()
-    return f" Of {total} groups, the {len(drawn) - baseline} best on dev{' and the baseline' * baseline} are drawn."
+    if INK in drawn.values():
+        return f" Of {total} groups, the {len(drawn) - 1} best on dev and the baseline are drawn."
+    return f" Of {total} groups, the {len(drawn)} best on dev are drawn."
 
 
 def curves(found: Report, section: Section) -> Iterator[Chart]:
@@ -98,13 +101,13 @@ def curves(found: Report, section: Section) -> Iterator[Chart]:
             panel.set(title=split if view in views else with_unit(metric), xlabel="epoch")
             panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
         if view in ("loss", "rmse"):
-            _tame(axes)
+            _crop_wild_epochs(axes)
         axes[0].set_ylabel(with_unit(view) if view in views else "")
         add_legend(figure, [Line2D([], [], color=c) for c in groups.values()], [group.label for group in groups])
-        yield Chart("Curves", caption + _which(groups, section), figure, with_unit(view).removesuffix(" (%)"))
+        yield Chart("Curves", caption + _which_are_drawn(groups, section), figure, with_unit(view).removesuffix(" (%)"))
 
 
-def _tame(axes: list[Axes]) -> None:
+def _crop_wild_epochs(axes: list[Axes]) -> None:
     """Keeps one wild epoch from flattening every curve."""
     means = [np.asarray(line.get_ydata()) for panel in axes for line in panel.lines]
     ends = [end for mean in means if np.isfinite(end := mean[len(mean) // 2 :].max())]
@@ -144,4 +147,4 @@ def reliability_diagrams(found: Report, section: Section) -> Iterator[Chart]:
         "On test, with the seeds pooled. Below the diagonal a model is overconfident. "
         "The bars are each bin's share of the examples, and nearly empty bins have no point."
     )
-    yield Chart("Reliability", caption + _which(groups, section), figure)
+    yield Chart("Reliability", caption + _which_are_drawn(groups, section), figure)

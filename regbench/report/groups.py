@@ -28,6 +28,12 @@ class SearchResult(NamedTuple):
     edges: list[str]  # the keys whose chosen value is at an end of its range
     trials: list[dict[str, Any]]  # the lines of trials.jsonl
     is_exhausted: bool  # it had nothing more to try
+    is_grid: bool = False  # its trials are the groups of a sweep
+
+    def tried(self, keys: Iterable[str]) -> set[tuple[Any, ...]]:
+        """The combinations of these keys' values among its trials."""
+        keys = sorted(keys)
+        return {tuple(map(trial["setting"].get, keys)) for trial in self.trials}
 
 
 @dataclass(eq=False)
@@ -43,6 +49,14 @@ class Group:
     def runs(self) -> list[Run]:
         return [run for run in self.attempts if run.finished]
 
+    @property
+    def is_complete(self) -> bool:
+        return len(self.runs) == len(self.attempts)
+
+    @cached_property
+    def seconds(self) -> Estimate | None:
+        return self.estimate(lambda run: run.result["seconds"])
+
     @cached_property
     def settings(self) -> dict[str, Any]:
         return telling_settings(self.attempts[0].result)
@@ -56,10 +70,12 @@ class Group:
         return self.attempts[0].higher_is_better(self.metric)
 
     @property
-    def judge(self) -> str:
+    def metric_hash(self) -> str:
         """The hash of the user's function that computes its metric, if one does. Its name may not tell two apart."""
         hashes = content_hashes(self.attempts[0].result)
-        return hashes.get("loss" if self.metric == "loss" else "" if self.metric in METRICS else "metric", "")
+        if self.metric == "loss":
+            return hashes.get("loss", "")
+        return "" if self.metric in METRICS else hashes.get("metric", "")
 
     @cached_property
     def stack(self) -> frozenset[str]:

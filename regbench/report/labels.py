@@ -24,13 +24,17 @@ def label_groups(groups: Sequence[Group]) -> None:
     for group, row in zip(groups, rows, strict=True):
         group.telling = [key for key in names if key in row]
         group.shown = {names[key]: row[key] for key in group.telling}
-        stack = f"+{stack_name(group.stack - shared)}" if shared and group.stack != shared else stack_name(group.stack)
-        parts = [stack] if stacks_differ or not group.shown else []
+        parts = [stack_label(group.stack, shared)] if stacks_differ or not group.shown else []
         group.label = " ".join([*parts, *as_overrides(group.shown)])
     given = [_given_name(group) for group in groups]
     uses = Counter(given)
     for group, name in zip(groups, given, strict=True):
         group.label = plain(f"{name} ({group.label})" if name and uses[name] == 1 else group.label)
+
+
+def stack_label(stack: frozenset[str], base: frozenset[str]) -> str:
+    """On top of a base that is not empty, a stack is named by what it adds, as in `+mixup`."""
+    return plain(f"+{stack_name(stack - base)}" if base and stack != base else stack_name(stack))
 
 
 def as_overrides(settings: dict[str, Any]) -> list[str]:

@@ -9,7 +9,7 @@ from regbench.report.differences import SCORED
 from regbench.report.groups import Group
 from regbench.report.sections import Report, Section
 from regbench.report.statistics import Estimate
-from regbench.report.tables import metric_name, scale_of, seconds_of, with_unit
+from regbench.report.tables import metric_name, scale_of, with_unit
 
 WEIGHTS = ("weights/sparsity", "weights/l2", "weights/l1", "weights/linf")
 ONLY_IF_ASKED = {"weights/l1", "weights/linf", "seconds", "r2", "mae", "accuracy", "balanced_accuracy"}
@@ -74,5 +74,5 @@ def _every_measure(found: Report, section: Section) -> dict[str, Measure]:
         "gap": single("train–dev gap", metric, lambda run: run.gap(metric)),
         **{tag: single(tag, tag, lambda run, tag=tag: run.at_selected_epoch(tag)) for tag in WEIGHTS},
         **{title: single(title, title, lambda run, title=title: run.evaluation.get(title)) for title in evaluated},
-        "seconds": single("seconds", "seconds", seconds_of),
+        "seconds": single("seconds", "seconds", lambda run: run.result["seconds"]),
     }

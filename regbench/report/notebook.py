@@ -8,7 +8,7 @@ from regbench.report import figures
 from regbench.report.charts import Chart, styled
 from regbench.report.document import document
 from regbench.report.groups import Group
-from regbench.report.page import section_charts
+from regbench.report.page import by_title, section_charts
 from regbench.report.runs import Run
 from regbench.report.sections import Report, Section
 from regbench.report.tables import Table
@@ -19,7 +19,7 @@ MOST_SECTIONS_DRAWN, MOST_CHARTS = 2, 3
 def run_html(run: Run, table: str, lines: list[str]) -> str:
     section = Section("", run.result["metric"], [Group([run], run.result["metric"], str(run.result["name"]))])
     with styled():
-        charts = list(figures.curves(Report([section], 0, {}, []), section))[:2]
+        charts = list(figures.curves(Report([section]), section))[:2]
     return _paragraphs(lines[:1]) + table + "".join(map(_picture, charts)) + _paragraphs(lines[1:])
 
 
@@ -27,18 +27,19 @@ def report_html(found: Report) -> str:
     content, pictures = document(found), []
     with styled():
         for section in found.sections[:MOST_SECTIONS_DRAWN]:
-            first_views = {chart.title: chart for chart in reversed(section_charts(found, section))}
-            pictures += [_picture(chart) for chart in list(reversed(first_views.values()))[:MOST_CHARTS]]
-    sentences = [" ".join(content.legend), content.tally, *content.troubles]
-    return (
-        _paragraphs([found.claim]) + "".join(map(_table, content.tables)) + _paragraphs(sentences) + "".join(pictures)
-    )
+            pictures += [_picture(views[0]) for views in by_title(section_charts(found, section))[:MOST_CHARTS]]
+    html = [_paragraphs([found.claim]), *map(_table, content.tables)]
+    html.append(_paragraphs([" ".join(content.legend), content.tally, *content.troubles]))
+    for sentence, commands in content.commands.items():
+        html += [_paragraphs([sentence]), "<pre>", escape("\n".join(commands)), "</pre>"]
+    return "".join(html + pictures)
 
 
 def _table(table: Table) -> str:
     head = "".join(f"<th>{escape(column.title)}</th>" for column in table.columns)
     rows = "".join(f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>" for row in table.rows)
-    return f"<p><b>{escape(table.title)}</b></p><table><thead><tr>{head}</tr></thead><tbody>{rows}</tbody></table>"
+    content = f"<table><thead><tr>{head}</tr></thead><tbody>{rows}</tbody></table>"
+    return f"<p><b>{escape(table.title)}</b></p>{content}{_paragraphs([table.note])}"
 
 
 def _picture(chart: Chart) -> str:

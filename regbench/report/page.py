@@ -13,17 +13,17 @@ from jinja2 import Environment, StrictUndefined
 from regbench.errors import BadInput
 from regbench.files import replacing
 from regbench.progress import working
-from regbench.report import figures, notes
+from regbench.report import document, figures, notes, troubles
 from regbench.report.charts import Chart, styled
 from regbench.report.commands import train_commands
-from regbench.report.document import section_tables
 from regbench.report.heat_maps import heat_map
 from regbench.report.line_charts import line_chart
 from regbench.report.measures import check_measures, measures
+from regbench.report.search_charts import methods_at_their_best, search_charts
 from regbench.report.sections import Report, Section
 from regbench.report.summary import shared_setup, summary
 from regbench.report.swept import swept_values, varying_series
-from regbench.report.tables import Table
+from regbench.report.tables import Table, subject
 
 MOST_SECTIONS_DRAWN = 6
 MOST_SWEPT_DRAWN = 3
@@ -32,9 +32,10 @@ MOST_TROUBLES_SHOWN = 50
 
 @dataclass
 class Part:
-    """What the page says of one data set."""
+    """What the page says of one section."""
 
     section: Section
+    title: str
     summary: list[str]
     tables: list[Table]
     charts: list[Chart]
@@ -47,7 +48,7 @@ class Page:
     claim: str
     parts: list[Part]
     legend: list[str]
-    commands: list[str]
+    commands: dict[str, list[str]]  # by the sentence that introduces them
 
     def write(self, path: Path) -> None:
         template = files("regbench.report").joinpath("page.html").read_text("utf-8")
@@ -61,13 +62,13 @@ class Page:
 
             html = environment.from_string(template).render(
                 page=self,
-                tally=notes.tally(self.found),
+                leading_tables=document.leading_tables(self.found),
+                tally=troubles.tally(self.found),
                 troubles=[
-                    line
-                    for list_of in (notes.unreadable, notes.unfinished)
-                    for line in list_of(self.found, MOST_TROUBLES_SHOWN)
+                    *troubles.unreadable(self.found, MOST_TROUBLES_SHOWN),
+                    *troubles.unfinished(self.found, MOST_TROUBLES_SHOWN),
                 ],
-                by_title=lambda charts: [list(views) for _, views in groupby(charts, lambda chart: chart.title)],
+                by_title=by_title,
                 file_name=lambda chart: names[id(chart)],
                 picture=picture,
                 shared_setup=shared_setup,
@@ -86,7 +87,7 @@ class Page:
         taken: set[str] = set()
         for part in self.parts:
             for chart in part.charts:
-                words = f"{part.section.data if len(self.parts) > 1 else ''} {chart.title} {chart.view}"
+                words = f"{part.title if len(self.parts) > 1 else ''} {chart.title} {chart.view}"
                 name = "-".join(re.findall(r"[a-z0-9]+", words.lower()))[:100] or "figure"
                 name += f"-{len(taken)}" if name in taken else ""
                 taken.add(name)
@@ -111,16 +112,27 @@ def compose_page(
         parts = [_part(found, section, plots) for section in found.sections]
     parts[0].charts[:0], parts[0].tables[:0] = charts, tables
     data = ", ".join(dict.fromkeys(section.data for section in found.sections))
-    commands = commands or [command for section in found.sections for command in train_commands(section.groups)]
-    return Page(found, title or f"Regularizers on {data}", claim, parts, notes.legend(found), list(commands))
+    if not commands and not found.is_comparison:
+        commands = [command for section in found.sections for command in train_commands(section.groups)]
+    repeating = {"To reproduce it:": list(commands)} if commands else {}
+    title = title or f"Regularizers on {data}"
+    return Page(found, title, claim, parts, notes.legend(found), repeating | document.commands(found))
+
+
+def by_title(charts: Sequence[Chart]) -> list[list[Chart]]:
+    """Each list holds the views of one figure."""
+    return [list(views) for _, views in groupby(charts, lambda chart: chart.title)]
 
 
 def section_charts(found: Report, section: Section, plots: Sequence[str] = ()) -> list[Chart]:
     """Call it inside `charts.styled()`."""
     compared = [(group.label, found.comparisons[group]) for group in section.groups if group in found.comparisons]
     questions = section.ablation.questions() if section.ablation else {"Differences from the baseline": compared}
+    at_best = list(methods_at_their_best(found, section)) if found.is_comparison else []
     return [
+        *at_best,
         *(chart for title, rows in questions.items() for chart in figures.differences(title, rows)),
+        *search_charts(found, section),
         *_swept_charts(found, section, plots),
         *figures.curves(found, section),
         *figures.reliability_diagrams(found, section),
@@ -147,11 +159,13 @@ def _swept_charts(found: Report, section: Section, plots: Sequence[str]) -> Iter
 
 def _part(found: Report, section: Section, plots: Sequence[str]) -> Part:
     sentences = section.ablation.summary() if section.ablation else summary(found, section)
-    part = Part(section, sentences, section_tables(found, section, detailed=True), [])
+    part = Part(
+        section, ", ".join(subject(section)), sentences, document.section_tables(found, section, detailed=True), []
+    )
     if section in found.sections[:MOST_SECTIONS_DRAWN]:
         part.charts += section_charts(found, section, plots)
     else:
-        part.summary.append(f"Only the first {MOST_SECTIONS_DRAWN} data sets have figures; report this one by itself.")
+        part.summary.append(f"Only the first {MOST_SECTIONS_DRAWN} parts have figures, and this is not among them.")
     return part
 
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from regbench.config.keys import stack_name
+from regbench.report.commands import settling_command, train_commands
 from regbench.report.groups import Group
 from regbench.report.labels import as_typed
 from regbench.report.runs import SPLITS
 from regbench.report.sections import Report, Section
 from regbench.report.statistics import Estimate
-from regbench.report.tables import seconds_of
 from regbench.report.verdicts import Comparison
 from regbench.spreadsheets import inert
 from regbench.wording import plain
@@ -24,17 +24,33 @@ def report_record(found: Report) -> dict[str, Any]:
         if not run.finished
     ] + [{"folder": str(sweep), "status": "not_started", "runs": count} for sweep, count in found.not_started.items()]
     return {
-        "groups": [_group_record(found, section, group) for section in found.sections for group in section.groups],
+        "groups": _group_records(found),
+        "at_best": [record for report in found.at_best for record in _group_records(report)],
+        "missing": [
+            {"label": label, "column": section.column, "status": missing.mark, "why": missing.why}
+            for section in [*found.sections, *found.empty_columns]
+            for label, missing in section.missing.items()
+        ],
+        "compare": settling_command(found),
         "statuses": dict(found.statuses),
         "repeats": found.repeats,
         "unfinished": unfinished,
+        "left_out": found.left_out,
         "problems": list(dict.fromkeys(found.problems)),
     }
 
 
-def _group_record(found: Report, section: Section, group: Group) -> dict[str, Any]:
-    comparison = found.comparisons.get(group)
+def _group_records(found: Report) -> list[dict[str, Any]]:
+    tuned = {side for each in found.all_comparisons if each.is_tuned for side in (each.group, each.baseline)}
+    return [
+        _group_record(found, section, group, group in tuned) for section in found.sections for group in section.groups
+    ]
+
+
+def _group_record(found: Report, section: Section, group: Group, is_tuned: bool) -> dict[str, Any]:
+    comparison, search = found.comparisons.get(group), group.search
     titles = dict.fromkeys(title for run in group.runs for title in run.evaluation)
+    is_best = group is section.best
     return {
         "label": group.label,
         "data": section.data,
@@ -46,12 +62,18 @@ def _group_record(found: Report, section: Section, group: Group) -> dict[str, An
         "not_finished": len(group.attempts) - len(group.runs),
         **score_record(group),
         "gap": _figures(group.estimate(lambda run: run.gap(group.metric))),
-        "seconds": _figures(group.estimate(seconds_of)),
-        "tuned": any(each.is_tuned for each in found.all_comparisons if group in (each.group, each.baseline)),
-        "chosen": group.search.chosen if group.search else {},
+        "seconds": _figures(group.seconds),
+        "relative_time": found.relative_time(group),
+        "tuned": is_tuned,
+        "trials": len(search.trials) if search else 0,
+        "chosen": search.chosen if search else {},
+        "edges": tuple(search.edges) if search else (),
+        "is_best": is_best,
+        "behind_best": False if is_best else section.is_behind.get(group),
         "is_baseline": found.is_baseline(group),
         "vs_baseline": comparison and comparison_record(comparison),
         "eval": {title: _figures(group.evaluated(title)) for title in titles},
+        "command": " && ".join(train_commands([group])),
         "runs": [str(run.folder) for run in group.runs],
     }
 
@@ -70,6 +92,9 @@ def comparison_record(comparison: Comparison) -> dict[str, Any]:
         "p": comparison.p,
         "verdict": comparison.verdict,
         "judged_on": comparison.judged_on,
+        "tuned": comparison.is_tuned,
+        "control": _figures(comparison.control.difference(comparison.judged_on)) if comparison.control else None,
+        "fails_control": comparison.fails_control,
         "test_contradicts": comparison.test_contradicts,
     }
 

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from regbench.errors import BadInput, suggest
-from regbench.report.discovery import find_runs
+from regbench.report.discovery import Discovery
 from regbench.report.groups import Group, group_runs
 from regbench.report.labels import label_groups
 from regbench.report.runs import Run
@@ -21,7 +21,14 @@ if TYPE_CHECKING:
     from regbench.report.tables import Table
 
 
-@dataclass
+class Missing(NamedTuple):
+    """A comparison's cell that has no runs."""
+
+    mark: str  # what the table shows in its place
+    why: str
+
+
+@dataclass(eq=False)
 class Section:
     """The groups that can be ranked together: one data set and one metric, or one column of a comparison."""
 
@@ -29,18 +36,29 @@ class Section:
     metric: str
     groups: list[Group]  # best on dev first
     column: str = ""  # what sets it apart from other sections on the same data
-    missing: dict[str, str] = field(default_factory=dict)  # why a comparison's row has no runs here, by label
+    missing: dict[str, Missing] = field(default_factory=dict)  # by label
     ablation: "Ablation | None" = None
+    is_behind: dict[Group, bool] = field(default_factory=dict)  # whether a comparison's row is clearly behind the best
+
+    @property
+    def best(self) -> Group | None:
+        """On dev, of the groups whose runs all finished."""
+        return next((group for group in self.groups if group.is_complete and group.score("dev")), None)
 
 
 @dataclass
 class Report:
     sections: list[Section]
-    repeats: int  # runs that were found again, and left out
-    not_started: dict[Path, int]  # how many of each sweep's runs
-    problems: list[str]  # files that could not be read
+    repeats: int = 0  # runs that were found again, and left out
+    not_started: dict[Path, int] = field(default_factory=dict)  # how many of each sweep's runs
+    problems: list[str] = field(default_factory=list)  # files that could not be read
+    left_out: list[str] = field(default_factory=list)  # a sentence for each study whose runs were passed over
     baselines: dict[Group, Group] = field(default_factory=dict)
     comparisons: dict[Group, Comparison] = field(default_factory=dict)
+    is_comparison: bool = False  # each group is a method at its best, and each section a column
+    empty_columns: list[Section] = field(default_factory=list)  # those in which no cell has runs
+    whole: "Report | None" = None  # the sweep that its groups were picked from
+    at_best: "list[Report]" = field(default_factory=list)  # comparisons that are shown ahead of a sweep
     claim: str = ""  # an experiment has this, tables of its own, and a page
     exhibits: "list[Table]" = field(default_factory=list)
     page: Path | None = None
@@ -51,7 +69,7 @@ class Report:
 
     @property
     def attempts(self) -> list[Run]:
-        return [run for group in self.groups for run in group.attempts]
+        return [run for group in (self.whole or self).groups for run in group.attempts]
 
     @property
     def statuses(self) -> Counter[str]:
@@ -62,27 +80,37 @@ class Report:
     def all_comparisons(self) -> list[Comparison]:
         """Those with a baseline, and an ablation's others."""
         within = [each for section in self.sections if section.ablation for each in section.ablation.within.values()]
-        return [*self.comparisons.values(), *within]
+        return [*self.comparisons.values(), *(each for each in within if self.comparisons.get(each.group) is not each)]
+
+    def add(self, comparisons: Iterable[Comparison]) -> None:
+        for each in comparisons:
+            self.comparisons[each.group] = each
+            self.baselines |= dict.fromkeys([each.group, each.baseline], each.baseline)
+
+    def relative_time(self, group: Group) -> float | None:
+        """How many times as long as its baseline's its runs take."""
+        own, other = group.seconds, self.baselines[group].seconds if group in self.baselines else None
+        return own.mean / other.mean if own and other and other.mean else None
 
     def is_baseline(self, group: Group) -> bool:
         return self.baselines.get(group) is group
 
 
-def gather(paths: Sequence[Path], metric: str | None = None) -> Report:
-    """The runs under `paths`, grouped and ranked, with no comparisons yet."""
-    runs, not_started, problems = find_runs(paths)
-    groups = group_runs(runs)
+def gather(discovery: Discovery, metric: str | None = None) -> Report:
+    """The runs, grouped and ranked, with no comparisons yet."""
+    groups = group_runs(discovery.runs)
     if metric is not None:
         choose_metric(groups, metric)
     data_names: dict[str, str] = {}
     by_section = defaultdict(list)
     for group in groups:
         name = data_names.setdefault(group.data, data_name(group))
-        by_section[name, group.metric, group.judge].append(group)
+        by_section[name, group.metric, group.metric_hash].append(group)
     for members in by_section.values():
         label_groups(members)
     sections = [Section(data, name, ranked(members)) for (data, name, _), members in sorted(by_section.items())]
-    return Report(sections, len(runs) - sum(len(group.attempts) for group in groups), not_started, problems)
+    repeats = len(discovery.runs) - sum(len(group.attempts) for group in groups)
+    return Report(sections, repeats, discovery.not_started, discovery.problems, discovery.left_out)
 
 
 def ranked(groups: Iterable[Group]) -> list[Group]:

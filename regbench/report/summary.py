@@ -13,7 +13,7 @@ MOST_CLASSES_SHOWN = 20
 
 
 def summary(found: Report, section: Section) -> list[str]:
-    best, metric = section.groups[0], section.metric
+    best, metric = section.best or section.groups[0], section.metric
     scores = {split: score for split in ("dev", "test") if (score := best.score(split))}
     if "dev" not in scores:
         return []
@@ -27,7 +27,17 @@ def summary(found: Report, section: Section) -> list[str]:
         words: dict[Verdict | None, str] = {"helps": "better", "hurts": "worse", "not clear": "not clearly different"}
         parts = [f"{verdicts[verdict]} {word}" for verdict, word in words.items() if verdicts[verdict]]
         sentences.append(f"{counted(judged, 'group')} against a baseline: {', '.join(parts)}.")
-    return sentences
+    return [*sentences, standing(section)] if section.is_behind else sentences
+
+
+def standing(section: Section) -> str:
+    """Which rows of a comparison cannot be told from the best."""
+    if not (section.best and section.is_behind):
+        return ""
+    close = [group.label for group in section.groups if section.is_behind.get(group) is False]
+    if not close:
+        return f"On test, every other row is clearly behind {section.best.label}, the best on dev."
+    return f"On test, not clearly behind {section.best.label}, the best on dev: {', '.join(close)}."
 
 
 def in_words(comparison: Comparison) -> str:

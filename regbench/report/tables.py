@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from regbench.config.keys import stack_name
+from regbench.config.keys import regularizer_of, stack_name
 from regbench.report.groups import Group
-from regbench.report.runs import Run
+from regbench.report.labels import as_overrides, as_typed
 from regbench.report.sections import Report, Section
 from regbench.report.statistics import Estimate
 from regbench.report.verdicts import Comparison
@@ -25,7 +25,7 @@ NAMES = {
     "macro_f1": "macro-F1",
     "top5_accuracy": "top-5",
 }
-VERDICT = "verdict"
+EDGE = "†"  # after a chosen value that is at the edge of its range
 
 
 @dataclass
@@ -33,6 +33,7 @@ class Column:
     title: str
     cells: list[str]
     values: list[float | None] | None = None  # what a column of numbers sorts by
+    verdicts: list[str] | None = None  # what each cell is coloured by
 
 
 @dataclass
@@ -40,6 +41,7 @@ class Table:
     title: str
     labels: Column
     blocks: list[list[Column]]  # a narrow terminal keeps each block's columns together
+    note: str = ""  # goes under it
 
     def __post_init__(self) -> None:
         filled = ([column for column in block if any(column.cells)] for block in self.blocks)
@@ -52,6 +54,15 @@ class Table:
     @property
     def rows(self) -> list[tuple[str, ...]]:
         return list(zip(*(column.cells for column in self.columns), strict=True))
+
+    def add_row(self, label: str, cells: dict[str, str]) -> None:
+        """A row of words, by the titles of their columns."""
+        for column in self.columns:
+            column.cells.append(label if column is self.labels else cells.get(column.title, ""))
+            if column.values is not None:
+                column.values.append(None)
+            if column.verdicts is not None:
+                column.verdicts.append("")
 
 
 def metric_name(metric: str) -> str:
@@ -69,11 +80,6 @@ def with_unit(metric: str) -> str:
 def section_table(found: Report, section: Section, detailed: bool = False, with_chosen: bool = True) -> Table:
     """`detailed` adds the test split's loss and calibration, where there is room."""
     groups, metric = section.groups, section.metric
-    comparisons = [found.comparisons.get(group) for group in groups]
-    versus = difference_columns(comparisons, metric)
-    versus[-1].cells = [
-        "baseline" if found.is_baseline(group) else cell for group, cell in zip(groups, versus[-1].cells, strict=True)
-    ]
     splits = ["dev" if any(group.score("dev") for group in groups) else "test"]
     others = [
         number_column(f"{split} {metric_name(other)}", [group.score(split, other) for group in groups], other)
@@ -82,12 +88,12 @@ def section_table(found: Report, section: Section, detailed: bool = False, with_
         if other != metric
     ]
     return Table(
-        f"{_subject(section)}: {with_unit(metric)}, best on dev first",
+        f"{', '.join(subject(section))}: {with_unit(metric)}, best on dev first",
         Column("group", [group.label for group in groups]),
         [
             score_columns(groups, metric),
-            versus,
-            [Column("chosen", [_chosen(group) if with_chosen else "" for group in groups])],
+            baseline_columns(found, section),
+            chosen_columns(groups) if with_chosen else [],
             [*others, _gaps(groups, metric), _times(groups)],
         ],
     )
@@ -102,33 +108,62 @@ def evaluation_tables(groups: Sequence[Group]) -> list[Table]:
     return [Table("From regbench eval, on test", labels, blocks)] if groups else []
 
 
-def _chosen(group: Group) -> str:
-    chosen = group.search.chosen if group.search else {}
-    return plain(" ".join(f"{key.rpartition('.')[2]}={value:g}" for key, value in chosen.items()))
-
-
-def _subject(section: Section) -> str:
-    """The data, with the model and the stack where the labels do not name them."""
+def subject(section: Section) -> list[str]:
+    """The data, the model and the stack where the labels do not name them, and whatever else names its column."""
     models = {group.settings.get("model.name") or group.settings.get("model") for group in section.groups}
     stacks = {stack_name(group.stack) if group.shown else "none" for group in section.groups}
-    shared = [next(iter(each)) for each in (models, stacks) if len(each) == 1]
-    return plain(
-        ", ".join(str(each) for each in [section.data, *shared, section.column] if each not in (None, "none", ""))
-    )
+    shared = [section.data, *(next(iter(each)) for each in (models, stacks) if len(each) == 1)]
+    words = [plain(each) for each in shared if each not in (None, "none", "")]
+    overrides = re.split(r",(?=[\w.]+=)", section.column) if section.column else []
+    return words + [override for override in overrides if override.partition("=")[2] not in words]
+
+
+def chosen_columns(groups: Sequence[Group]) -> list[Column]:
+    """One for each key that was searched, but the regularizers' keys share one."""
+    rows = []
+    for group in groups:
+        values = chosen_values(group)
+        strengths = {key: value for key, value in values.items() if regularizer_of(key)}
+        owners = set(map(regularizer_of, strengths))
+        row = {plain(key.rpartition(".")[2]): value for key, value in values.items() if key not in strengths}
+        # A strength is named with its regularizer only where the row has several.
+        named = {key.split(".", 1 if len(owners) > 1 else 2)[-1]: value for key, value in strengths.items()}
+        rows.append(row | {"strength": plain(" ".join(as_overrides(named)))})
+    titles = sorted(dict.fromkeys(title for row in rows for title in row), key=lambda title: title == "strength")
+    return [Column(title, [row.get(title, "") for row in rows]) for title in titles]
+
+
+def chosen_values(group: Group) -> dict[str, str]:
+    """What its search picked, by key, with a mark on each value that is at the edge of its range."""
+    if not group.search:
+        return {}
+    marks = dict.fromkeys(group.search.edges, EDGE)
+    return {key: plain(as_typed(value)) + marks.get(key, "") for key, value in group.search.chosen.items()}
 
 
 def score_columns(groups: Sequence[Group], metric: str) -> list[Column]:
-    counts = [f"{len(g.runs)}/{len(g.attempts)}" if g.runs != g.attempts else str(len(g.runs)) for g in groups]
+    counts = [f"{len(g.runs)}/{len(g.attempts)}" if not g.is_complete else str(len(g.runs)) for g in groups]
     scores = number_columns({split: [group.score(split) for group in groups] for split in ("dev", "test")}, metric)
     return [Column("n", counts, [len(group.runs) for group in groups]), *scores]
 
 
+def baseline_columns(found: Report, section: Section) -> list[Column]:
+    """Each group against its baseline: Δ dev, Δ test and the verdict."""
+    dev, test, verdicts = difference_columns([found.comparisons.get(group) for group in section.groups], section.metric)
+    words = [
+        "baseline" if found.is_baseline(g) else cell for g, cell in zip(section.groups, verdicts.cells, strict=True)
+    ]
+    return [dev, test, _verdict_column(words)]
+
+
 def difference_columns(comparisons: Sequence[Comparison | None], metric: str) -> list[Column]:
     gains = {f"Δ {split}": [c.difference(split) if c else None for c in comparisons] for split in ("dev", "test")}
-    return [
-        *number_columns(gains, metric, sign="+"),
-        Column(VERDICT, [each.words if each else "" for each in comparisons]),
-    ]
+    verdicts = _verdict_column([each.words if each else "" for each in comparisons])
+    return [*number_columns(gains, metric, sign="+"), verdicts]
+
+
+def _verdict_column(words: list[str]) -> Column:
+    return Column("verdict", words, verdicts=list(words))
 
 
 def number_columns(estimates: dict[str, list[Estimate | None]], metric: str, sign: str = "") -> list[Column]:
@@ -170,12 +205,8 @@ def _gaps(groups: Sequence[Group], metric: str) -> Column:
 
 
 def _times(groups: Sequence[Group]) -> Column:
-    seconds = _means(group.estimate(seconds_of) for group in groups)
+    seconds = _means(group.seconds for group in groups)
     return Column("time", ["" if each is None else duration(each) for each in seconds], seconds)
-
-
-def seconds_of(run: Run) -> float:
-    return run.result["seconds"]
 
 
 def _evaluation_column(groups: Sequence[Group], title: str) -> Column:

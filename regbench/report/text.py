@@ -4,11 +4,12 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rich.cells import cell_len
 from rich.text import Text
 
-from regbench.report.tables import VERDICT, Column, Table
+from regbench.report.tables import Column, Table
 
 GAP = "  "
 NARROWEST_LABEL = 12
@@ -26,7 +27,15 @@ LATEX = {
     "Δ": r"$\Delta$",
     "²": "$^2$",
     "×": r"$\times$",
+    "†": r"$^\dagger$",
+    '"': r"\texttt{\char34}",
+    "`": r"\textasciigrave{}",
+    "“": "``",
+    "”": "''",
+    "…": r"\ldots{}",
 }
+# pdflatex stops at a character that its default fonts lack: all but these accented Latin letters.
+BEYOND_LATEX = re.compile("[^ -~À-ž]|[ÐðÞþĄąĘęĮįŲųĐđĦħĸĿŀŉŊŋŦŧ]")
 
 
 @dataclass
@@ -35,14 +44,17 @@ class Document:
     legend: list[str]
     tally: str
     troubles: list[str]
+    commands: dict[str, list[str]]  # by the sentence that introduces them
 
 
 def terminal(document: Document, width: int) -> Text:
-    """No wider than `width`, but for a word that is wider by itself, such as a path: those are never cut."""
+    """No wider than `width`, but for commands and for a word that is wider by itself: those are never cut."""
     lines = [line for table in document.tables for line in _table_lines(table, width)]
     lines += [Text(line, "dim") for line in _wrap(" ".join(document.legend), width)]
     lines += [Text(line, "bold yellow" if document.troubles else "") for line in _wrap(document.tally, width)]
     lines += [Text(line, "yellow") for trouble in document.troubles for line in _wrap(trouble, width, GAP)]
+    for sentence, commands in document.commands.items():
+        lines += [Text(), *map(Text, _wrap(sentence, width)), *(Text(GAP + command) for command in commands)]
     return Text("\n").join(lines)
 
 
@@ -50,23 +62,24 @@ def _wrap(text: str, width: int, indent: str = "") -> list[str]:
     return textwrap.wrap(text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
 
 
+class _Padded(NamedTuple):
+    """A column for the terminal, from its title down."""
+
+    cells: list[str]
+    styles: list[str | None]
+
+
 def _table_lines(table: Table, width: int) -> Iterator[Text]:
     """Columns that do not fit go into a further table below, and a label that does not fit gets its own line."""
-    blocks = [[_padded(column) for column in block] for block in table.blocks]
-    room = width - NARROWEST_LABEL
-    blocks = [part for block in blocks for part in ([block] if _width(block) <= room else ([each] for each in block))]
     labels = [table.labels.title, *table.labels.cells]
     longest = max(map(cell_len, labels))
-    parts: list[list[list[str]]] = [[]]
-    for block in blocks:
-        if parts[-1] and min(longest, width // 2) + _width(parts[-1] + block) > width:
-            parts.append([])
-        parts[-1] += block
     yield from (Text(line, "bold") for line in _wrap(table.title, width))
-    for part in parts:
+    for number, part in enumerate(_parts(table, min(longest, width // 2), width)):
+        if number:
+            yield Text()
         label_width = min(longest, max(width - _width(part), NARROWEST_LABEL))
-        for row, (label, *cells) in enumerate(zip(labels, *part, strict=True)):
-            if not "".join(cells).strip():
+        for row, label in enumerate(labels):
+            if not any(column.cells[row].strip() for column in part):
                 continue
             if cell_len(label) > label_width:
                 *above, label = _wrap(label, width, GAP)
@@ -74,29 +87,44 @@ def _table_lines(table: Table, width: int) -> Iterator[Text]:
                     above, label = [*above, label], ""
                 yield from map(Text, above)
             line = Text(label + " " * (label_width - cell_len(label)), "" if row else "underline")
-            for cell, column in zip(cells, part, strict=True):
-                is_verdict = column[0].strip() == VERDICT
-                line.append(GAP + cell, VERDICT_STYLES.get(cell.strip()) if is_verdict else None)
+            for column in part:
+                line.append(GAP + column.cells[row], column.styles[row])
             line.rstrip()
             yield line
-        yield Text()
+    yield from (Text(line, "dim") for line in _wrap(table.note, width))
+    yield Text()
 
 
-def _width(columns: Sequence[list[str]]) -> int:
-    return sum(len(GAP) + cell_len(column[0]) for column in columns)
+def _parts(table: Table, label_width: int, width: int) -> list[list[_Padded]]:
+    """The columns that fit side by side. A block stays together, unless it is too wide by itself."""
+    parts: list[list[_Padded]] = [[]]
+    for block in table.blocks:
+        padded = list(map(_padded, block))
+        pieces = [padded] if NARROWEST_LABEL + _width(padded) <= width else [[column] for column in padded]
+        for piece in pieces:
+            if parts[-1] and label_width + _width(parts[-1] + piece) > width:
+                parts.append([])
+            parts[-1] += piece
+    return parts
 
 
-def _padded(column: Column) -> list[str]:
+def _width(columns: Sequence[_Padded]) -> int:
+    return sum(len(GAP) + cell_len(column.cells[0]) for column in columns)
+
+
+def _padded(column: Column) -> _Padded:
     """Its title and cells at one width: words to the left, and numbers lined up at their ±."""
     cells = column.cells
     if column.values is not None:
-        tails = [len(cell) - len(re.split("[± ]", cell)[0]) for cell in cells]
+        tails = [len(cell) - len(re.split(r"±| \(", cell)[0]) for cell in cells]
         longest = max(tails)
         cells = [cell + " " * (longest - tail) for cell, tail in zip(cells, tails, strict=True)]
     cells = [column.title, *cells]
     width = max(map(cell_len, cells))
     spaces = [" " * (width - cell_len(cell)) for cell in cells]
-    return [cell + fill if column.values is None else fill + cell for cell, fill in zip(cells, spaces, strict=True)]
+    cells = [cell + fill if column.values is None else fill + cell for cell, fill in zip(cells, spaces, strict=True)]
+    verdicts = column.verdicts or [""] * len(column.cells)
+    return _Padded(cells, [None, *map(VERDICT_STYLES.get, verdicts)])
 
 
 def markdown(document: Document) -> str:
@@ -105,9 +133,11 @@ def markdown(document: Document) -> str:
         rows = [[column.title for column in table.columns], *table.rows]
         lines = [f"| {' | '.join(map(_markdown_text, row))} |" for row in rows]
         lines.insert(1, f"|{'|'.join('---' if column.values is None else '--:' for column in table.columns)}|")
-        blocks += [f"**{_markdown_text(table.title)}**", "\n".join(lines)]
+        blocks += [f"**{_markdown_text(table.title)}**", "\n".join(lines), _markdown_text(table.note)]
     blocks.append(_markdown_text(" ".join([*document.legend, document.tally])))
     blocks.append("\n".join(f"- {_markdown_text(trouble)}" for trouble in document.troubles))
+    for sentence, commands in document.commands.items():
+        blocks += [sentence, "\n".join(f"    {command}" for command in commands)]
     return "\n\n".join(filter(None, blocks))
 
 
@@ -122,10 +152,27 @@ def latex(document: Document) -> str:
         alignment = "".join("l" if column.values is None else "r" for column in table.columns)
         rows = [[column.title for column in table.columns], *table.rows]
         header, *body = (" & ".join(map(_latex_text, row)) + r" \\" for row in rows)
-        lines += [f"% {_latex_text(table.title)}", rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header]
-        lines += [r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""]
-    return "\n".join([*lines, *(f"% {_latex_text(n)}" for n in (*document.legend, document.tally, *document.troubles))])
+        lines += [
+            *_comments(table.title),
+            rf"\begin{{tabular}}{{{alignment}}}",
+            r"\toprule",
+            header,
+            r"\midrule",
+            *body,
+        ]
+        lines += [r"\bottomrule", r"\end{tabular}", *_comments(table.note), ""]
+    lines += _comments(*document.legend, document.tally, *document.troubles)
+    for sentence, commands in document.commands.items():
+        lines += [*_comments(sentence), *(f"%   {command}" for command in commands)]
+    return "\n".join(lines)
+
+
+def _comments(*sentences: str) -> list[str]:
+    """They are escaped too, so that they can be pasted into a caption."""
+    return [f"% {_latex_text(sentence)}" for sentence in sentences if sentence]
 
 
 def _latex_text(text: str) -> str:
-    return re.sub(r"^-(?=\d)", "$-$", text.translate(str.maketrans(LATEX)))
+    escaped = re.sub("-(?=-)", "-{}", text.translate(str.maketrans(LATEX)))  # two hyphens would make a dash
+    typable = BEYOND_LATEX.sub(lambda match: f"(U+{ord(match[0]):04X})", escaped)
+    return re.sub(r"^-(?=\d)", "$-$", typable)

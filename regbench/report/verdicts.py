@@ -26,27 +26,44 @@ class Comparison:
     judged_on: str = "dev"
     control: "Comparison | None" = None  # the same two stacks at equal settings, where each side was searched
     p: float | None = None  # raised for the number of comparisons
+    p_without_control: float | None = None  # likewise
 
     def difference(self, split: str) -> Estimate | None:
         return self.differences[split].get(self.group.metric)
 
     @property
+    def own_p(self) -> float | None:
+        own = self.difference(self.judged_on)
+        return own.p if own else None
+
+    @property
     def unadjusted_p(self) -> float | None:
         """A difference counts only if the control shows it too, so one that is the luck of a search does not."""
         own = self.difference(self.judged_on)
-        if own is None or own.p is None or self.control is None:
-            return own.p if own else None
-        control = self.control.difference(self.judged_on)
-        if control is None:  # one side cannot be trained at the other's settings, which is no luck of the search
-            return own.p
+        control = self.control.difference(self.judged_on) if self.control else None
+        # A control has no difference where one side cannot be trained at the other's settings, which is not luck.
+        if own is None or own.p is None or control is None:
+            return self.own_p
         return max(own.p, control.p) if control.p is not None and own.mean * control.mean > 0 else 1.0
 
     @property
+    def fails_control(self) -> bool:
+        """Whether the control is the reason that it is not clear."""
+        is_clear_alone = self.p_without_control is not None and self.p_without_control < LEVEL
+        return self.verdict == "not clear" and is_clear_alone and self.unadjusted_p != self.own_p
+
+    @property
     def is_tuned(self) -> bool:
-        """Whether both sides had the same search: as many trials, or all that there were to try."""
+        """Whether both sides had the same search: as many trials, or all that there were to try.
+
+        In a sweep, they must have had the same values of the keys that they share.
+        """
         own, other = self.group.search, self.baseline.search
         if own is None or other is None:
             return False
+        if own.is_grid:
+            shared = own.chosen.keys() & other.chosen.keys()
+            return len(own.tried(shared)) > 1 and own.tried(shared) == other.tried(shared)
         fewer = min(own, other, key=lambda search: len(search.trials))
         return len(own.trials) == len(other.trials) or fewer.is_exhausted
 
@@ -75,6 +92,8 @@ class Comparison:
         """The verdict, or why there is none."""
         if self.group.runs and self.has_no_effect:
             return "no effect"
+        if self.fails_control:
+            return "not clear (control)"
         if self.verdict:
             other = "test" if self.judged_on == "dev" else "dev"
             return self.verdict + (f" ({other} disagrees)" if self.test_contradicts else "")
@@ -100,16 +119,15 @@ def compare(
             for other in others:
                 comparisons.append(Comparison(other, group, reference.differences(other), judged_on))
                 advance(len(other.runs))
-    allow_for_their_number(comparisons, [1] * len(comparisons))
+    allow_for_their_number(comparisons)
     return comparisons
 
 
-def allow_for_their_number(comparisons: Sequence[Comparison], candidates: Sequence[int]) -> None:
-    """Sets each one's p. `candidates` are the numbers of comparisons that each was picked from, by dev."""
-    tested = [
-        (each, p * count)
-        for each, count in zip(comparisons, candidates, strict=True)
-        if (p := each.unadjusted_p) is not None
-    ]
-    for (comparison, _), p in zip(tested, holm([p for _, p in tested]), strict=True):
-        comparison.p = p
+def allow_for_their_number(comparisons: Sequence[Comparison], candidates: Sequence[int] = ()) -> None:
+    """Sets each one's p. `candidates` are the numbers of comparisons that each was picked from, if dev picked."""
+    counts = zip(comparisons, candidates or [1] * len(comparisons), strict=True)
+    tested = [(each, count) for each, count in counts if each.own_p is not None]
+    with_control = holm([(each.unadjusted_p or 0) * count for each, count in tested])
+    without = holm([(each.own_p or 0) * count for each, count in tested])
+    for (each, _), p, p_without_control in zip(tested, with_control, without, strict=True):
+        each.p, each.p_without_control = p, p_without_control

@@ -33,7 +33,9 @@ def test_two_that_do_one_job_each_help_alone_and_neither_is_missed(world, report
         ("within_stack", "dropout"): "helps",
     }
     table = report("--ablation")
-    assert max(map(len, table.splitlines())) <= 80
+    *lines, settling = table.splitlines()
+    assert max(map(len, lines)) <= 80
+    assert settling.strip() == "regbench ablate reg.flip.p=0.5 +reg=cutmix+dropout+mixup --base flip"
     rows = [line.split()[:7] for line in table.splitlines()]
     assert rows[1][:5] == ["stack", "cutmix", "dropout", "flip", "mixup"]
     assert ["all", "but", "dropout", "alpha=1", "-", "p=0.5", "alpha=0.4"] in rows

@@ -19,7 +19,7 @@ def test_the_table_fits_eighty_columns_and_keeps_every_figure(world, report, gro
     world.runs(long_stack, skill=2, name="名前")
     world.runs(MIXUP, skill=0.5)
     table = report()
-    assert max(map(cell_len, table.splitlines())) <= 80
+    assert max(map(cell_len, table.splitlines()[:-1])) <= 80  # the last is a command, which is never cut
     assert "\x1b" not in table
     for group in groups().values():
         assert group["label"] in table
