@@ -10,10 +10,10 @@ from regbench.report.runs import Run
 from regbench.report.statistics import Estimate, over_seeds_and_examples
 
 SCORED = ("dev", "test")
-ROWS = "row"
+ROWS, CLUSTERS = "row", "group"  # the fields that number the examples, and the clusters of `dataset.group`
 
 Arrays = dict[str, np.ndarray]
-Influences = dict[str, Arrays]  # split, then metric; `ROWS` has the examples' numbers
+Influences = dict[str, Arrays]  # split, then metric, with `ROWS` and `CLUSTERS`
 Pair = tuple[Run, Run]
 BySplit = dict[str, dict[str, Estimate]]  # split, then metric
 
@@ -50,9 +50,10 @@ def _influences(run: Run, metrics: Sequence[str]) -> Influences:
     scored = run.scores["dev"].keys() | run.scores["test"].keys()
     known = {name: metric for name in metrics if name in scored and (metric := run.known_metric(name))}
     fields = sorted({ROWS, *(field for metric in known.values() for field in metric.fields)})
-    examples = run.examples([split for split in SCORED if run.scores[split]], fields) or {}
+    examples = run.examples([split for split in SCORED if run.scores[split]], fields, [CLUSTERS]) or {}
     return {
-        split: {ROWS: arrays[ROWS], **{name: metric.influence(arrays) for name, metric in known.items()}}
+        split: {ROWS: arrays[ROWS], CLUSTERS: arrays.get(CLUSTERS, arrays[ROWS])}
+        | {name: metric.influence(arrays) for name, metric in known.items()}
         for split, arrays in examples.items()
     }
 
@@ -71,22 +72,25 @@ def _difference(pairs: list[Pair], split: str, metric: str, influences: dict[Run
     arrays = [
         [[influences.get(run, {}).get(split, {}) for run in pair] for pair in folds] for folds in by_seed.values()
     ]
-    if len(differences) > 1 and (shares := _shares(arrays, metric)) is not None:
-        return over_seeds_and_examples(differences, shares)
+    if len(differences) > 1 and (shares_and_sizes := _shares(arrays, metric)):
+        return over_seeds_and_examples(differences, *shares_and_sizes)
     return Estimate(sum(differences) / len(differences), len(differences))
 
 
-def _shares(by_seed: list[list[list[Arrays]]], metric: str) -> np.ndarray | None:
-    """A row for each seed, and a column for each example that any fold scored."""
+def _shares(by_seed: list[list[list[Arrays]]], metric: str) -> tuple[np.ndarray, np.ndarray] | None:
+    """A row for each seed and a column for each cluster that any fold scored, with the clusters' sizes.
+
+    An example that is in no cluster is one by itself.
+    """
     pairs = [pair for folds in by_seed for pair in folds]
     if not all(metric in own and metric in base and np.array_equal(own[ROWS], base[ROWS]) for own, base in pairs):
         return None
-    distinct = {own[ROWS].tobytes(): own[ROWS] for own, _ in pairs}
-    every_row = np.unique(np.concatenate(list(distinct.values())))
-    columns = {key: np.searchsorted(every_row, rows) for key, rows in distinct.items()}
-    shares = np.zeros((len(by_seed), len(every_row)))
+    by_fold = {own[ROWS].tobytes(): own[CLUSTERS] for own, _ in pairs}
+    clusters, sizes = np.unique(np.concatenate(list(by_fold.values())), return_counts=True)
+    columns = {fold: np.searchsorted(clusters, own) for fold, own in by_fold.items()}
+    shares = np.zeros((len(by_seed), len(clusters)))
     for seed, folds in enumerate(by_seed):
         for own, base in folds:
             share = (own[metric] - base[metric]) / (len(own[ROWS]) * len(folds))
-            shares[seed] += np.bincount(columns[own[ROWS].tobytes()], share, len(every_row))
-    return shares if np.isfinite(shares).all() else None
+            shares[seed] += np.bincount(columns[own[ROWS].tobytes()], share, len(clusters))
+    return (shares, sizes) if np.isfinite(shares).all() else None

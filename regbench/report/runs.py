@@ -78,12 +78,17 @@ class Run:
         curve = self.curves.get(tag, np.empty(0))[: self.result["selected_epoch"]]
         return float(curve[-1]) if len(curve) and np.isfinite(curve[-1]) else None
 
-    def examples(self, splits: Sequence[str], fields: Sequence[str]) -> dict[str, dict[str, np.ndarray]] | None:
+    def examples(
+        self, splits: Sequence[str], fields: Sequence[str], optional: Sequence[str] = ()
+    ) -> dict[str, dict[str, np.ndarray]] | None:
         """Each example's result, by split and then field. They are large, so they are not kept."""
         path = self.folder / EXAMPLES
         try:
             with path.open("rb") as file, np.load(file) as saved:
-                examples = {split: {field: saved[f"{split}_{field}"] for field in fields} for split in splits}
+                examples = {}
+                for split in splits:
+                    present = [field for field in optional if f"{split}_{field}" in saved]
+                    examples[split] = {field: saved[f"{split}_{field}"] for field in (*fields, *present)}
             if all(len({len(array) for array in arrays.values()}) == 1 for arrays in examples.values()):
                 return examples
         except (OSError, EOFError, zipfile.BadZipFile, zlib.error, *MALFORMED):

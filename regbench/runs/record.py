@@ -86,6 +86,11 @@ class Record:
             for split in data.splits.keys() - {"train"}
             for name, values in {"row": data.splits[split].origins, **plan.task.to_store(judged[split])}.items()
         }
+        arrays |= {
+            f"{name}_group": split.groups
+            for name, split in data.splits.items()
+            if name != "train" and split.groups is not None
+        }
         with replacing(self.folder / EXAMPLES) as file:
             np.savez_compressed(file, **dict(sorted(arrays.items())))
         self.result["metrics"] = {split: of_split(figures, split) for split in data.splits}

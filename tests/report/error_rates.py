@@ -57,6 +57,26 @@ def false_verdicts(
     return float(np.mean([(adjusted_p(draw, seeds_alone) < LEVEL).any() for draw in draws]))
 
 
+def false_verdicts_in_clusters(reports: int, clusters: int, unevenness: float, allowing: bool = True) -> float:
+    """Like `false_verdicts` with five groups and five seeds, where a group's luck is shared by a cluster's examples.
+
+    A cluster has about ten, and `unevenness` is the standard deviation of the logarithm of its size.
+    """
+    rng, count = np.random.default_rng(0), 0
+    for _ in range(reports):
+        sizes = np.ceil(10 * rng.lognormal(0, unevenness, clusters)).astype(int)
+        shared = np.repeat(0.4 * rng.normal(size=(5, 1, clusters)), sizes, axis=2)
+        by_group = scores(margins(rng, 5, 5, sizes.sum(), LUCKS["noise"]) + shared, "accuracy")
+        p_values = []
+        for differences in by_group[1:] - by_group[0]:
+            means = differences.mean(1)
+            shares = (differences - means[:, None]) / sizes.sum()
+            summed = np.add.reduceat(shares, np.cumsum(sizes) - sizes, axis=1)
+            p_values.append(over_seeds_and_examples(means, *((summed, sizes) if allowing else (shares,))).p)
+        count += min(holm(p_values)) < LEVEL
+    return count / reports
+
+
 def power(reports: int, examples: int, luck: Luck, seeds_alone: bool = False) -> tuple[float, float]:
     """How often one of three groups is found to help, with five seeds, when it is four standard deviations better:
     by the verdict, and by a z test that is told the true standard error.
@@ -79,6 +99,9 @@ def power(reports: int, examples: int, luck: Luck, seeds_alone: bool = False) ->
 
 
 if __name__ == "__main__":
+    for clusters, unevenness in product((6, 20, 100), (0, 1)):
+        rates = [false_verdicts_in_clusters(1000, clusters, unevenness, allowing) for allowing in (True, False)]
+        print(f"{clusters=}, {unevenness=}: {rates[0]:.1%}, and with the examples taken as independent {rates[1]:.1%}")
     for name, luck in LUCKS.items():
         for examples, seeds in ((50, 5), (50, 20), (450, 2), (450, 5), (450, 20)):
             rates = [false_verdicts(2000, seeds, examples, luck, metric) for metric in ("accuracy", "loss")]

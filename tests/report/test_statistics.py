@@ -7,7 +7,7 @@ from scipy import stats
 from regbench.report.statistics import holm, over_seeds, over_seeds_and_examples
 from regbench.tasks import figures
 from regbench.tasks.metrics import METRICS
-from tests.report.error_rates import LUCKS, false_verdicts, power
+from tests.report.error_rates import LUCKS, false_verdicts, false_verdicts_in_clusters, power
 
 
 def estimate_of(differences):
@@ -84,6 +84,12 @@ def test_influences_give_the_bootstraps_standard_error(metric):
 @pytest.mark.parametrize(("seeds", "examples"), [(5, 450), (20, 450), (5, 50), (20, 50)])
 def test_equally_good_groups_rarely_get_a_verdict(seeds, examples):
     assert false_verdicts(150, seeds, examples, LUCKS["all"]) <= 0.06
+
+
+@pytest.mark.parametrize(("clusters", "unevenness"), [(6, 0), (20, 1)])
+def test_luck_that_a_clusters_examples_share_rarely_gives_a_verdict(clusters, unevenness):
+    assert false_verdicts_in_clusters(200, clusters, unevenness) <= 0.06
+    assert false_verdicts_in_clusters(50, clusters, unevenness, allowing=False) > 0.25
 
 
 def test_a_t_test_over_seeds_alone_would_be_fooled_by_that_simulation():

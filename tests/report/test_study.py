@@ -202,6 +202,19 @@ def test_runs_without_dev_get_a_test_difference_and_no_verdict(world, groups, re
     assert "no dev" in report()
 
 
+def test_where_examples_come_in_clusters_the_interval_is_the_t_interval_over_clusters(world):
+    world.noise = world.seed_luck = 0
+    plain, mixed = world.runs(), world.runs(MIXUP, skill=1.5)
+    for folder in plain + mixed:
+        with np.load(folder / "examples.npz") as saved:
+            arrays = dict(saved)
+        np.savez(folder / "examples.npz", **arrays, test_group=arrays["test_row"] // 25 * -7)
+    losses = [np.load(folders[0] / "examples.npz")["test_loss"] for folders in (mixed, plain)]
+    by_cluster = (losses[0] - losses[1]).reshape(12, 25).mean(1)
+    expected = stats.sem(by_cluster) * stats.t.ppf(0.975, 11)
+    assert gain(*study([world.folder], "loss").groups, "test").ci95 == pytest.approx(expected, rel=1e-4)
+
+
 def test_the_gain_of_one_group_over_another_is_the_reports(world):
     world.runs()
     world.runs(MIXUP, skill=2)
