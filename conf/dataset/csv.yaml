@@ -7,6 +7,8 @@ dev_path: null  # a separate file for dev
 test_path: null  # a separate file for test
 group: auto  # a column whose values must not straddle splits, or none; auto takes an identifier that repeats
 time: auto  # a column by which dev and test are the latest rows, or none; auto takes dates that say when rows happened
+text: auto  # a column of text to learn from, in place of all the others, or none; auto takes free text that is the only input
+max_tokens: 256  # of a text; the rest of it is left out
 drop: []  # columns to leave out
 keep: []  # columns to keep as inputs, though they would be left out or refused
 categorical: []  # columns to take as categories, whatever they hold

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import torch
@@ -10,6 +10,9 @@ from torch import Tensor
 
 from regbench.data.lazy.store import LazyStore, at_hand
 from regbench.data.schema import Schema
+
+if TYPE_CHECKING:
+    from regbench.data.text import Texts
 
 
 @dataclass(frozen=True)
@@ -67,11 +70,22 @@ class Dataset:
     notes: tuple[str, ...] = ()  # for the user: what was made of their columns or files
     nominal_size: int | None = None  # about len(train), but equal for all folds and under refit, so defaults are too
     resolved: dict[str, Any] = field(default_factory=dict)  # what keys of `dataset` that were `auto` came to
+    texts: "Texts | None" = None  # one for each row of the store, where its ids were made of texts
 
     @property
     def splits(self) -> dict[str, Split]:
         named = {"train": self.train, "dev": self.dev, "test": self.test}
         return {name: split for name, split in named.items() if split is not None}
+
+    def tokenized_as(self, schema: Schema) -> Self:
+        """The same texts in the same splits, with the ids of a model that has a vocabulary of its own."""
+        from regbench.data.text import CUT, encode
+
+        assert self.texts is not None
+        ids, cut = encode(self.texts, schema.preparation, schema.padding)
+        store, notes = torch.from_numpy(ids), [note for note in self.notes if not note.startswith(CUT)]
+        splits: dict[str, Any] = {name: replace(split, store=store) for name, split in self.splits.items()}
+        return replace(self, **splits, schema=replace(schema, shape=ids.shape[1:]), notes=(*notes, *cut))
 
 
 def as_raw(stored: Tensor) -> Tensor:

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from regbench.data.lazy.store import LazyStore
 from regbench.data.schema import Kind
+
+if TYPE_CHECKING:
+    from regbench.data.text import Texts
 
 TRAIN, DEV, TEST = range(3)
 CHUNK_VALUES = 1 << 19  # small enough to stay in the processor's cache
@@ -24,6 +27,7 @@ class Inputs:
     vocabulary: int = 0
     padding: int | None = None
     lazy: LazyStore | None = None  # if there is one, it has the examples, and `store` has only a few of them
+    texts: "Texts | None" = None  # what the ids were made of
 
     @property
     def kind(self) -> Kind:

@@ -10,7 +10,7 @@ OLD_SPLITS = {"overlap": "keep", "legacy": True}
 FORMAT_1_KEYS: dict[str, dict[str, Any]] = {  # for each source, the keys that it has gained, set to read as it did
     FOLDER: {"labels": "folders", "labels_path": None, "target": "auto", "group": "none", "depth": "rounded"},
     NPZ: {"pixels": "in_range"},
-    CSV: {"time": "none", "keep": [], "outliers": "keep"},
+    CSV: {"time": "none", "text": "none", "keep": [], "outliers": "keep"},
 }
 
 

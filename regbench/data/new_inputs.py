@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from regbench.data import arrays
+from regbench.data import arrays, sequences
 from regbench.data.images import decoding, labels, listing
 from regbench.data.images.cache import write_images
 from regbench.data.images.depth import Depth
@@ -18,7 +18,7 @@ from regbench.data.paths import existing
 from regbench.data.schema import Schema
 from regbench.data.source import as_tensor
 from regbench.data.targets import label_text
-from regbench.errors import BadInput, suggest
+from regbench.errors import BadInput, refusing, suggest
 
 
 class NewExamples(NamedTuple):
@@ -58,6 +58,30 @@ def from_frame(schema: Schema, frame: Any) -> Tensor:
     from regbench.data.tables import files, new
 
     return as_tensor(new.inputs(schema, files.from_frame(frame, new.reading(schema)))[0])
+
+
+def from_strings(schema: Schema, strings: Sequence[object]) -> Tensor:
+    import pyarrow
+
+    from regbench.data.text import Texts, encode
+
+    for number, string in enumerate(strings):
+        if not isinstance(string, str):
+            raise BadInput(f"This model takes texts, and example {number} is {string!r:.60}.")
+    with refusing("These texts cannot be read"):
+        values = pyarrow.array(strings, pyarrow.large_string())
+    return as_tensor(encode(Texts(values, "Example {}".format), schema.preparation, schema.padding)[0])
+
+
+def from_ids(schema: Schema, x: np.ndarray, where: str) -> Tensor:
+    """If the run had padding, these may be padded to any length."""
+    ids, length = sequences.as_ids(x, where, schema.vocabulary, schema.padding), schema.shape[0]
+    if schema.padding is None and ids.shape[1] != length:
+        raise BadInput(f"The examples in {where} have {ids.shape[1]:,} ids, and this model takes {length:,}.")
+    longest = schema.preparation.get("max_tokens", length)
+    if (too_long := (ids[:, longest:] != schema.padding).any(axis=1)).any():
+        raise BadInput(f"Example {too_long.argmax()} of {where} goes beyond the {longest:,} ids that this model takes.")
+    return as_tensor(ids)
 
 
 def from_images(schema: Schema, images: Sequence[Any]) -> Tensor:
@@ -137,12 +161,14 @@ def _read_arrays(schema: Schema, path: Path, targets: bool) -> NewExamples:
         suffix = next((found for split in ("test", "dev", "train") if (found := file.suffix(split)) is not None), "")
         x = file.inputs(suffix)
         y = file.labels(suffix, len(x)) if targets and f"y{suffix}" in file.names else None
+    truth = None if y is None else _array_targets(schema, y, path)
+    if schema.kind == "tokens":
+        return NewExamples(from_ids(schema, x, str(path)), range(1, len(x) + 1), "row", _tensor(truth))
     store = arrays.as_store(x, _array_preparation(schema, x, path))
     if store.shape[1:] != tuple(schema.shape):
         raise BadInput(
             f"The examples in {path} have the shape {x.shape[1:]}, and this model takes {tuple(schema.shape)}."
         )
-    truth = None if y is None else _array_targets(schema, y, path)
     return NewExamples(as_tensor(store), range(1, len(x) + 1), "row", _tensor(truth))
 
 

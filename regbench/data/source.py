@@ -93,6 +93,7 @@ class Source(Splitter, ABC):
             notes=examples.notes + inputs.notes + split_notes + class_notes,
             nominal_size=nominal,
             resolved=examples.resolved,
+            texts=inputs.texts,
         )
 
     def _check_task(self, targets: Targets) -> None:

@@ -22,6 +22,7 @@ class Adapted(nn.Module):
         self.openings, self.entrance, self.model = Openings(), entrance or nn.Identity(), model
         self.name, self.advice = name, advice
         self.gain = 1.0
+        self.ignores_padding = False
         self.memory_format = torch.channels_last
         self.recomputes = False  # it runs parts of its forward pass again in the backward pass
         self.frozen_norms: list[nn.Module] = []  # they keep their statistics, in training too

@@ -15,6 +15,7 @@ from regbench.models.adapted import Adapted
 from regbench.models.memory import within_memory
 from regbench.models.network import Architecture
 from regbench.models.norms import Norm
+from regbench.models.tokens import AsIds
 from regbench.objects import CopyOf, is_object_file
 from regbench.settings import convert, instantiate, locate
 
@@ -39,7 +40,8 @@ class Custom(Architecture):
             model = make(**keys)
         if not isinstance(model, nn.Module):
             raise BadInput(f"{name} makes a {type(model).__name__}. It must make a torch.nn.Module.")
-        adapted = Adapted(model, self.name).fit(schema, norm, self.freeze, new_head=False)
+        entrance = AsIds(schema) if schema.kind == "tokens" else None
+        adapted = Adapted(model, self.name, entrance).fit(schema, norm, self.freeze, new_head=False)
         if isinstance(make, CopyOf) and adapted.given_outputs != schema.outputs:  # its head may be a trained one
             raise BadInput(
                 f"{self.name} has {adapted.given_outputs} output(s), and this data set needs {schema.outputs}."
@@ -53,8 +55,10 @@ class Custom(Architecture):
     def _with_facts(self, make: Callable[..., Any], schema: Schema) -> dict[str, Any]:
         """Parameters with these names get the data's sizes, unless the config sets them."""
         facts = dict.fromkeys(["num_classes", "n_classes", "out_features", "outputs"], schema.outputs)
-        facts |= dict.fromkeys(["in_channels", "in_chans"], schema.shape[0] if schema.kind == "images" else 1)
+        facts |= dict.fromkeys(["in_channels", "in_chans"], schema.shape[0] if len(schema.shape) > 1 else 1)
         facts |= {"in_features": math.prod(schema.shape)}
+        if schema.kind == "tokens":
+            facts |= dict.fromkeys(["vocab_size", "num_embeddings"], schema.vocabulary)
         with refusing(f"model._target_={self.target} is not a class or a function"):
             parameters = inspect.signature(make).parameters.values()
         named = {p.name: p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}

@@ -69,6 +69,11 @@ def _as_onnx(traced: ExportedProgram) -> tuple[bytes, Runner]:
 
 def _inputs(schema: Schema, count: int) -> Tensor:
     """Random ones, with the data's own statistics."""
+    if schema.kind == "tokens":
+        ids = torch.randint(schema.vocabulary, (count, *schema.shape), generator=torch.Generator().manual_seed(count))
+        if schema.padding is not None:
+            ids[0, schema.shape[0] // 2 + 1 :] = schema.padding
+        return ids
     draws = torch.randn(count, *schema.shape, generator=torch.Generator().manual_seed(count))
     mean, std = (torch.tensor(values).view(-1, *[1] * (len(schema.shape) - 1)) for values in (schema.mean, schema.std))
     return mean + std * draws
@@ -96,6 +101,13 @@ def description(schema: Schema) -> dict[str, Any]:
         if schema.preparation.get("divide_by") == 65535:
             values += " (16-bit values divided by 65535)"
         inputs["meaning"] = f"{colours} images, channels first, {values}. If its size differs, {fit} (bilinear)."
+    elif schema.kind == "tokens":
+        inputs |= {"dtype": "int64", "vocabulary": schema.vocabulary, "padding": schema.padding}
+        inputs["meaning"] = (
+            "Token ids below `vocabulary`. Cut each example to this length, or fill it up with `padding`."
+        )
+    elif schema.kind == "signals":
+        inputs["meaning"] = "Signals, channels first, in the data's own units. The model standardizes them itself."
     else:
         inputs["meaning"] = "Numbers in the data's own units. The model standardizes them itself."
     decisions = task_for(schema).description()
@@ -107,4 +119,8 @@ def description(schema: Schema) -> dict[str, Any]:
 
         inputs["columns"] = [name for column in schema.preparation["columns"] for name in column["inputs"]]
         described["rules"] = RULES
+    if "text" in schema.preparation:
+        from regbench.data import text
+
+        described["rules"] = text.RULES
     return described

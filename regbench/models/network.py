@@ -8,6 +8,7 @@ from typing import Literal, Self
 import torch
 from torch import Tensor, nn
 
+from regbench.data.dataset import Dataset
 from regbench.data.schema import Schema
 from regbench.errors import BadInput
 from regbench.models import fusing
@@ -35,6 +36,10 @@ class Architecture(ABC):
     def pretrained_side(self) -> int | None:
         """The side of the images that its pretrained weights were made for. None if it has no such weights."""
         return None
+
+    def prepared(self, data: Dataset) -> Dataset:
+        """The data as this model takes it, which differs only if the model brings a tokenizer."""
+        return data
 
     def for_data(self, schema: Schema) -> "Architecture":
         """Itself, with any `auto` replaced by what suits the data."""

@@ -17,6 +17,7 @@ from regbench.errors import BadInput, check_format, refusing
 from regbench.files import is_sound_archive, replacing, user_path
 from regbench.models import MODEL
 from regbench.models.custom import choose_architecture
+from regbench.models.hugging_face import HuggingFace
 from regbench.models.libraries import Timm, Torchvision
 from regbench.models.network import Architecture, Network
 from regbench.models.norms import BatchNorm, GroupNorm, InstanceNorm, LayerNorm, NoNorm, Norm, OwnNorm
@@ -47,6 +48,7 @@ ARCHITECTURES: dict[str, type[Architecture]] = {
     "transformer": Transformer,
     "torchvision": Torchvision,
     "timm": Timm,
+    "hf": HuggingFace,
 }
 NORMS: dict[str, type[Norm]] = {
     "none": NoNorm,

@@ -29,6 +29,17 @@ class Embedding(nn.Embedding):
         return (ids != padding).unsqueeze(2).to(self.weight.dtype)
 
 
+class AsIds(nn.Module):
+    """The entrance of a model that we did not write. The zeros on which it is traced become a real token's id."""
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__()
+        self.token = ((schema.padding or 0) + 1) % schema.vocabulary
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs.long() + self.token if inputs.is_floating_point() else inputs
+
+
 class TokenLayer(HiddenLayer):
     """A hidden layer of tokens. Regularizers see padding as zeros there, and what they put in its place counts."""
 

@@ -1,5 +1,6 @@
 """A model as its users meet it: raw inputs in, and answers in their own terms out."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 
 from regbench.data.dataset import as_raw
 from regbench.data.schema import Schema
-from regbench.errors import BadInput
+from regbench.errors import BadInput, refusing
 from regbench.models.network import Network
 from regbench.settings import Positive, convert
 from regbench.tasks.kinds import task_for
@@ -17,7 +18,7 @@ VALUES_AT_ONCE = 400_000
 
 
 class TrainedModel(nn.Module):
-    """From raw inputs (images as NCHW floats in [0, 1], or rows) to logits, or values in the target's units."""
+    """From raw inputs (images as NCHW floats in [0, 1], rows, signals or ids) to logits, or the target's values."""
 
     def __init__(self, network: Network, schema: Schema, trained_on: np.ndarray) -> None:
         super().__init__()
@@ -36,8 +37,8 @@ class TrainedModel(nn.Module):
     def predict(self, examples: Any) -> np.ndarray:
         """Each example's class name, its value in the target's units, or a 0 or 1 for each label.
 
-        `examples` is a DataFrame, one PIL image or a list of them, which get the run's own preparation; or it is an
-        array of raw inputs.
+        `examples` is a DataFrame, or one text or PIL image or a list of them, which get the run's own preparation; or
+        it is an array of raw inputs.
         """
         return self.task.named(self.task.predictions(self._outputs(examples)))
 
@@ -48,7 +49,7 @@ class TrainedModel(nn.Module):
 
     def _outputs(self, examples: Any) -> Tensor:
         stored = self._stored(examples)
-        size = max(VALUES_AT_ONCE // stored.shape[1:].numel(), 4)
+        size = max(VALUES_AT_ONCE // self.schema.size, 4)
         was_training = self.training
         try:
             with torch.no_grad():
@@ -65,6 +66,13 @@ class TrainedModel(nn.Module):
 
         if hasattr(examples, "columns"):
             return new_inputs.from_frame(self.schema, examples)
+        if "text" in self.schema.preparation and getattr(examples, "ndim", 1) == 1:
+            several = isinstance(examples, Iterable) and not isinstance(examples, str)
+            return new_inputs.from_strings(self.schema, list(examples) if several else [examples])
+        if self.schema.kind == "tokens":
+            with refusing("predict takes an array of ids, (examples, length)"):
+                ids = np.asarray(examples.cpu() if isinstance(examples, Tensor) else examples)
+            return new_inputs.from_ids(self.schema, ids, "the array")
         if hasattr(examples, "to_frame"):
             raise BadInput("predict takes a DataFrame, and this is a Series. For one row, write frame.iloc[[0]].")
         listed = [examples] if isinstance(examples, Image) else examples

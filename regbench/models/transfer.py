@@ -43,7 +43,10 @@ def other_targets(theirs: Schema, ours: Schema) -> str | None:
 
 
 def other_inputs(theirs: Schema, ours: Schema) -> str | None:
-    if (theirs.shape, theirs.categorical) != (ours.shape, ours.categorical):
+    if theirs.kind == ours.kind == "tokens":
+        alike = _vocabulary(theirs) == _vocabulary(ours)
+        return None if alike else "has another vocabulary. Train it on the same train split, with the same tokenizer"
+    if (theirs.kind, theirs.shape, theirs.categorical) != (ours.kind, ours.shape, ours.categorical):
         return f"takes other inputs, of shape {theirs.shape} against {ours.shape}. Train it on the same data set"
     if theirs.pixels != ours.pixels:
         return "takes inputs on another scale: only one of the two has pixels. Train it on the same data set"
@@ -66,6 +69,10 @@ def _targets_in_words(schema: Schema) -> str:
     if names := schema.classes or schema.labels:
         return f"the {'classes' if schema.classes else 'labels'} {', '.join(names[:12])}"
     return f"{schema.outputs} regression target(s)"
+
+
+def _vocabulary(schema: Schema) -> tuple[object, ...]:
+    return schema.vocabulary, schema.padding, schema.preparation.get("words"), schema.preparation.get("tokenizer")
 
 
 def _input_names(schema: Schema) -> list[str]:

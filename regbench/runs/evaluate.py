@@ -54,6 +54,8 @@ def run_data(folder: Path, model: TrainedModel, trust: bool = False, places: Map
         data = load_data(node if trust else untrusted_source(node, places, refit), refit)
     except BadInput as error:
         raise BadInput(f"The data of {folder} cannot be read: {error} If it moved, add dataset.path=PLACE.") from error
+    if "tokenizer" in model.schema.preparation and data.texts is not None:
+        data = data.tokenized_as(replace(model.schema, classes=data.schema.classes))
     names_differ = result["environment"].get("names_hash", data.names_hash) != data.names_hash
     shapes_differ = other_targets(model.schema, data.schema) or data.schema.shape != model.schema.shape
     if data.hash != expected or names_differ or shapes_differ:

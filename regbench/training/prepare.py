@@ -113,7 +113,7 @@ def _data_and_model(
     """Also returns the config's `dataset` and `model` nodes, resolved."""
     architecture = choose_architecture({key: value for key, value in config["model"].items() if key != "init_from"})
     source = size_for(config["dataset"], architecture.pretrained_side)
-    data = load_data(source, options.refit)
+    data = architecture.prepared(load_data(source, options.refit))
     if data.class_weights is not None:
         data = replace(data, schema=replace(data.schema, class_weights=tuple(data.class_weights.tolist())))
     architecture = architecture.for_data(data.schema)

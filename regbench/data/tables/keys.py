@@ -13,6 +13,8 @@ class TableKeys:
     target: str
     group: str | None
     time: str | None = "auto"
+    text: str | None = "auto"
+    max_tokens: Count = 256
     drop: list[str]
     keep: list[str] = field(default_factory=list)
     categorical: list[str]
@@ -37,5 +39,5 @@ class TableKeys:
         return Spelling(self.case_sensitive, by_value=self.legacy)
 
     def named(self, key: str) -> str | None:
-        """The column that `group` or `time` names, unless it is auto or none."""
+        """The column that `group`, `time` or `text` names, unless it is auto or none."""
         return None if getattr(self, key) in (None, "", "auto", "none") else getattr(self, key)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from regbench.data import text
 from regbench.data.schema import Schema
 from regbench.data.tables.cells import Reading, Table, Text
 from regbench.data.tables.columns import Categories, Column, Spelling
@@ -13,19 +14,22 @@ from regbench.data.tables.encoding import encode, outlier_notes
 from regbench.data.tables.files import read_table
 from regbench.data.tables.numbers import read_numbers
 from regbench.data.tables.target import read_labels, target_numbers, without_missing_targets
+from regbench.data.tables.text import read_texts
 from regbench.errors import BadInput
 
 
 def reading(schema: Schema) -> Reading:
     saved = schema.preparation
     steps = saved.get("columns", ())
-    spelled = [saved.get("identifier"), saved.get("target"), *(step["name"] for step in steps if "categories" in step)]
+    texts = [saved["text"]] if "text" in saved else []
+    spelled = [saved.get("identifier"), saved.get("target"), *texts]
+    spelled += [step["name"] for step in steps if "categories" in step]
     return Reading(
         header=False if saved.get("columns_without_header") else "auto",
         delimiter="space" if saved.get("delimiter") == "space" else "auto",
         encoding=saved.get("encoding", "auto"),
         usual_decimal=saved.get("decimal"),
-        expected=tuple(step["name"] for step in steps),
+        expected=(*texts, *(step["name"] for step in steps)),
         as_text=(*filter(None, spelled), *_places_without_header(schema, spelled)),
         legacy=bool(steps) and saved.get("legacy", True),
     )
@@ -56,6 +60,10 @@ def read(schema: Schema, path: Path) -> Table:
 def inputs(schema: Schema, table: Table) -> tuple[np.ndarray, tuple[str, ...]]:
     """With them come notes for the user."""
     saved = schema.preparation
+    if "text" in saved:
+        return text.encode(read_texts([table], saved["text"]), saved, schema.padding)
+    if schema.kind != "rows":
+        raise BadInput(f"{table.name} is a table, and this model takes {schema.kind} as arrays, such as an npz file.")
     if "columns" not in saved:  # trained on arrays, which have no names
         if len(table.columns) != schema.shape[0]:
             raise BadInput(f"{table.name} has {len(table.columns)} columns, and this model takes {schema.shape[0]}.")

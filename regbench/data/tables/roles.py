@@ -12,6 +12,8 @@ from regbench.errors import BadInput, UnknownColumn
 
 REASONS = {
     "identifier": "as they only identify a row (dataset.keep keeps one)",
+    "free text": "as free text (to learn from one alone, name it in dataset.text)",
+    "beside text": "as the input is a text",
     "empty": "as they are empty",
     "drop": "by dataset.drop",
     "group": "as dataset.group",
@@ -33,6 +35,8 @@ def chosen_roles(
     chosen = with_lone_counter(table, chosen)
     if all(role in REASONS for role in chosen.values()):
         why = " ".join(left_out(chosen)) or f"Set dataset.delimiter if it has more columns. {FORMATS}"
+        if any(role == "identifier" and isinstance(table.columns[name], Text) for name, role in chosen.items()):
+            why += " To learn from a column of text, name it in dataset.text."
         raise UnknownColumn(f"{table.name} has no column to learn from besides the target {target!r}. {why}")
     return chosen
 

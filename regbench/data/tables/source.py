@@ -1,7 +1,7 @@
 """`dataset=csv`: the user's table."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,8 @@ from regbench.data.tables.keys import TableKeys
 from regbench.data.tables.numbers import read_numbers
 from regbench.data.tables.roles import REASONS, by_description, chosen_roles, left_out, with_lone_counter
 from regbench.data.tables.target import read_target, refuse_wild_targets, without_missing_targets
+from regbench.data.tables.text import only_text, read_texts, with_free_text
+from regbench.data.text import text_inputs
 from regbench.errors import BadInput
 
 
@@ -62,10 +64,19 @@ def _read(paths: Sequence[tuple[str, Path]], keys: TableKeys) -> Examples:
         group = find_group(main, [name for name in usual if usual[name] not in ("date", "time", "empty")], own_targets)
     if group:
         usual[group] = "group"
+    if keys.text == "auto" and not keys.legacy and (only := only_text(main, usual, keys)):
+        examples = _read(paths, replace(keys, text=only))  # Only a column that is named is read as it was written.
+        return replace(examples, resolved=examples.resolved | {"text": only})
     groups = group_keys(tables, group) if group else None
     times = _read_times(tables, time, usual[time], keys) if time else None
     numbered = [name for name in usual if name != group and not keys.legacy and is_numbered_category(main, name)]
-    roles = chosen_roles(main, target, usual | dict.fromkeys(numbered, "category"), vars(keys))
+    if text := _text_column(main, usual, keys):
+        # As a category it has what the split needs: equal texts have one fingerprint.
+        roles = {name: "beside text" if role not in REASONS else role for name, role in usual.items()}
+        roles[text], texts = "category", read_texts(tables, text)
+    else:
+        roles = chosen_roles(main, target, usual | dict.fromkeys(numbered, "category"), vars(keys))
+    notes_on_columns = left_out(with_free_text(main, roles))
     kept = {time, *(main.choose("keep", name) for name in keys.keep)}
     preparation = _preparation(main, target, roles, keys)
     read, usual_values = _read_columns(tables, roles, with_lone_counter(main, usual), keys)
@@ -73,7 +84,7 @@ def _read(paths: Sequence[tuple[str, Path]], keys: TableKeys) -> Examples:
         _refuse_leak([(column, values) for column, values in read if column.name not in kept], len(read), targets)
 
     prints = _fingerprints([values for _, values in read], rows)
-    as_usual = keys.legacy or not usual_values or roles == usual
+    as_usual = keys.legacy or text or not usual_values or roles == usual
     split_keys = prints if as_usual else _fingerprints(usual_values.values(), rows)
     dates = {name: np.asarray(values) for name, values in usual_values.items() if usual[name] == "date"}
     if keys.time == "auto" and not group:
@@ -81,8 +92,13 @@ def _read(paths: Sequence[tuple[str, Path]], keys: TableKeys) -> Examples:
         time = find_time({name: days[own] for name, days in dates.items()}, own_targets, split_keys[own])
         times = dates[time] if time else None
     found = {"group": group or "none", "time": time or "none"}
+    inputs = partial(_inputs, read, rows, keys, preparation, notes_on_columns)
+    if text:
+        preparation = {key: value for key, value in preparation.items() if key != "rules"}
+        preparation |= {"text": text, "max_tokens": keys.max_tokens}
+        inputs = partial(text_inputs, texts, preparation, notes_on_columns)
     return Examples(
-        inputs=partial(_inputs, read, rows, keys, preparation, left_out(roles)),
+        inputs=inputs,
         targets=targets,
         fingerprints=prints,
         split_keys=split_keys,
@@ -98,7 +114,7 @@ def _read(paths: Sequence[tuple[str, Path]], keys: TableKeys) -> Examples:
 def _rows_with_targets(paths: Sequence[Path], keys: TableKeys) -> tuple[list[Table], np.ndarray]:
     """The files' tables, and the place of each of their rows among all the rows of the files."""
     how = {name: getattr(keys, name) for name in ("header", "delimiter", "encoding", "decimal", "sheet", "legacy")}
-    spelled = (keys.target, *keys.categorical, *filter(None, [keys.named("group")]))
+    spelled = (keys.target, *keys.categorical, *filter(None, [keys.named("group"), keys.named("text")]))
     tables: list[Table] = []
     origins, before = [], 0
     for path in paths:
@@ -117,6 +133,16 @@ def _usual_role(table: Table, column: str, keys: TableKeys) -> str:
     """What the column is taken for when no key names it."""
     declared = None if keys.legacy else declared_kind(table, column)
     return declared or kind_of(table, column)
+
+
+def _text_column(table: Table, usual: Mapping[str, str], keys: TableKeys) -> str | None:
+    if not (name := keys.named("text")):
+        return None
+    if (column := table.choose("text", name)) not in usual:
+        raise BadInput(f"{column!r} is the target, so it cannot also be dataset.text.")
+    if keys.keep or keys.categorical or keys.numeric:
+        raise BadInput(f"dataset.text={name} is the only input, so dataset.keep, categorical and numeric cannot act.")
+    return column
 
 
 def _preparation(table: Table, target: str, roles: Mapping[str, str], keys: TableKeys) -> dict[str, Any]:
