@@ -6,7 +6,7 @@ From there a run reads them as it reads any user's files and classes, in a worke
 import io
 import pickle
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from types import FunctionType
@@ -68,6 +68,11 @@ def data_keys(dataset: Any, target: Any) -> dict[str, Any]:
     if "train" not in given or not given.keys() <= SPLITS.keys():
         raise BadInput(f"dataset= has the keys {', '.join(map(str, given))}. It takes train, with dev and test if any.")
     splits = {SPLITS[name]: part for name, part in given.items() if part is not None}
+    if all(_is_pair(part) and _is_texts(part[0]) for part in splits.values()):
+        import pandas
+
+        frames = {name: (pandas.DataFrame({"text": list(x)}), y) for name, (x, y) in splits.items()}
+        return data_keys(frames, target) | {"dataset.text": "text"}
     if all(_is_pair(part) and _is_frame(part[0]) for part in splits.values()) and target is None:
         target = getattr(splits["train"][1], "name", None) or "target"
         splits = {name: _with_column(part[0], part[1], target) for name, part in splits.items()}
@@ -89,6 +94,10 @@ def data_keys(dataset: Any, target: Any) -> dict[str, Any]:
 
 def _is_frame(thing: object) -> bool:
     return hasattr(thing, "columns") and hasattr(thing, "to_parquet")
+
+
+def _is_texts(thing: Any) -> bool:
+    return isinstance(thing, Collection) and not _is_frame(thing) and isinstance(next(iter(thing), None), str)
 
 
 def _is_pair(thing: object) -> bool:

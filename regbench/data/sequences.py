@@ -6,7 +6,7 @@ import numpy as np
 
 from regbench.errors import BadInput
 
-MOST_IDS = 10_000_000
+MOST_IDS = 2_000_000
 # How many times as long as it is wide an example must be, to be taken for a signal and not for a grey image.
 ELONGATED, ELONGATED_FOR_PIXELS = 2, 8
 FEWEST_LENGTHS, FEWEST_IDS = 3, 10  # that padded rows must show, to be taken for tokens

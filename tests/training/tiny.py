@@ -1,5 +1,6 @@
 """Runs small enough to train in a few milliseconds."""
 
+import csv
 import json
 
 import numpy as np
@@ -51,6 +52,17 @@ def write_tokens(path, train=16, held_out=8, length=9, classes=3, seed=0):
         return ids * (np.arange(length) < lengths[:, None])
 
     return [*_write_splits(path, tokens, train, held_out, classes), "dataset.kind=tokens"]
+
+
+def write_texts(path, rows=60, **columns):
+    """A table of short reviews, in which one word decides the mood."""
+    rng = np.random.default_rng(0)
+    filler, moods = ["the", "plot", "was", "cast", "and", "quite", "film", "so"], ["bad", "good"] * (rows // 2)
+    texts = [" ".join([*rng.choice(filler, rng.integers(3, 8)), mood]).capitalize() + ", really!" for mood in moods]
+    with path.open("w", newline="") as file:
+        table = {"review": texts, "mood": moods} | columns
+        csv.writer(file).writerows([table, *zip(*table.values(), strict=True)])
+    return ["dataset=csv", f"dataset.path={path}", "dataset.target=mood", "epochs=3", "batch_size=8", "device=cpu"]
 
 
 def _write_splits(path, inputs_for, train, held_out, classes):
