@@ -31,6 +31,8 @@ def default_epochs(data: Dataset, batch_size: int) -> int:
 
 
 def default_learning_rate(data: Dataset, architecture: Architecture, optimizer: str) -> float:
+    if architecture.fine_tunes and "encoder" in data.schema.preparation and optimizer != "sgd":
+        return 1e-4 if data.schema.preparation["encoder"]["hidden_size"] < 768 else 3e-5
     if architecture.fine_tunes:  # larger steps would wipe out what the weights have learned
         return 2e-4 if optimizer != "sgd" else 0.002 if data.schema.classes else 1e-4
     if optimizer != "sgd":

@@ -60,7 +60,8 @@ def test_text_beside_other_inputs_is_left_out_unless_it_is_named(reviews, loaded
 
 
 def test_equal_texts_share_a_split(reviews, loaded):
-    data = loaded(pd.concat([reviews] * 3).assign(stars=[row % 7 for row in range(180)]), text="review")
+    copies = pd.concat([reviews, reviews[:40]]).assign(stars=[row % 7 for row in range(100)])
+    data = loaded(copies, text="review")
     seen = set(map(tuple, data.train.stored().tolist()))
     assert seen.isdisjoint(map(tuple, data.test.stored().tolist()))
 
