@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import submitit
+import torch
 from submitit.core.utils import FailedJobError
 
 from regbench.config.launchers import Launcher
@@ -35,7 +36,7 @@ class Work(NamedTuple):
     function: Callable[[Any], Any]
     item: object
     threads: int
-    gpu: str | None  # the one card that a local job may see
+    cards: str | None  # what a local job gets as CUDA_VISIBLE_DEVICES
     import_path: list[str]
 
 
@@ -43,8 +44,8 @@ class Perform(submitit.helpers.Checkpointable):
     """A job that is pre-empted or out of time is queued again as it was, and a run then finds its checkpoint."""
 
     def __call__(self, work: Work) -> Any:
-        if work.gpu is not None:  # submitit has overwritten this, and CUDA has not read it yet
-            os.environ["CUDA_VISIBLE_DEVICES"] = work.gpu
+        if work.cards is not None:  # submitit has overwritten this, and CUDA has not read it yet
+            os.environ["CUDA_VISIBLE_DEVICES"] = work.cards
         sys.path += [folder for folder in work.import_path if folder not in sys.path]
         keep_to(work.threads, None)
         try:
@@ -79,7 +80,7 @@ class LocalJobs(Pool):
         return len(self.jobs) + len(self.waiting)
 
     def submit(self, function: Callable[[Any], Any], item: object) -> None:
-        self.waiting.append(Work(function, item, self.allocation.threads, self._idlest_gpu(), sys.path))
+        self.waiting.append(Work(function, item, self.allocation.threads, self._cards(), sys.path))
 
     def ended(self) -> Iterator[tuple[Any, Any]]:
         while self.waiting:
@@ -99,10 +100,11 @@ class LocalJobs(Pool):
             self._cancel()
         self.jobs, self.waiting = {}, []
 
-    def _idlest_gpu(self) -> str | None:
-        count, in_use = self.allocation.gpus, [work.gpu for work in (*self.jobs.values(), *self.waiting)]
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
-        return min(visible[:count], key=in_use.count, default=None)
+    def _cards(self) -> str | None:
+        """The card with the fewest jobs. Where the runs name their own, as in device=cuda:1, a job sees them all."""
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(torch.cuda.device_count()))))
+        in_use = [work.cards for work in (*self.jobs.values(), *self.waiting)]
+        return min(visible.split(",")[: self.allocation.gpus], key=in_use.count, default=visible)
 
     def _over(self) -> list[Any]:
         return [job for job in self.jobs if job.done()]
@@ -121,6 +123,9 @@ class SlurmJobs(LocalJobs):
         super().__init__(launcher, allocation, folder)
         self.size = MOST_RUNS  # Slurm does the queueing
         self.started = self.next_poll = time.monotonic()
+
+    def _cards(self) -> None:
+        """Slurm gives each job its cards."""
 
     def _over(self) -> list[Any]:
         if (now := time.monotonic()) < self.next_poll:

@@ -177,8 +177,13 @@ class Network(nn.Module):
         return table(ids) if self.padding is None else table(ids) * (ids != self.padding).unsqueeze(2)
 
     def forward(self, inputs: Tensor) -> Tensor:
+        are_ids = self.vocabulary and inputs.ndim != 3
+        return self.on_examples(self._trimmed(inputs.long()) if are_ids else inputs)
+
+    def on_examples(self, inputs: Tensor) -> Tensor:
+        """The part of `forward` that needs no look at the whole batch, and that processes can share."""
         if self.vocabulary:
-            return self._from_embeddings(inputs) if inputs.ndim == 3 else self._run(self._trimmed(inputs.long()))
+            return self._from_embeddings(inputs) if inputs.ndim == 3 else self._run(inputs)
         if self.mean.is_mps:
             inputs = inputs.contiguous()
         return self._run((inputs - self.mean) / self.std if self.standardize else inputs)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from regbench.data.schema import Schema
 from regbench.errors import BadInput
 from regbench.models.network import HiddenLayer
+from regbench.models.shares import sum_over_shares
 
 EMBEDDING_STD = 0.1  # torch's own 1 would leave a rare word's vector mostly noise
 
@@ -76,10 +77,10 @@ class MaskedNorm(nn.Module):
     def _over_batch(norm: nn.modules.batchnorm._BatchNorm, tokens: Tensor, present: Tensor) -> Tensor:
         assert norm.running_mean is not None and norm.running_var is not None and norm.momentum is not None
         with torch.autocast("cuda" if tokens.is_cuda else "cpu", enabled=False):
-            values, count = tokens.float().flatten(0, 1), present.sum().clamp(min=1)
+            values, count = tokens.float().flatten(0, 1), sum_over_shares(present.sum()).clamp(min=1)
             weights = present.flatten() / count
-            centred = values - (mean := weights @ values)
-            variance = weights @ centred.square()
+            centred = values - (mean := sum_over_shares(weights @ values))
+            variance = sum_over_shares(weights @ centred.square())
         norm.running_mean.lerp_(mean.detach(), norm.momentum)
         norm.running_var.lerp_(variance.detach() * count / (count - 1).clamp(min=1), norm.momentum)
         return torch.addcmul(norm.bias, centred, norm.weight * (variance + norm.eps).rsqrt()).view(tokens.shape)

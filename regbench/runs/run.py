@@ -10,6 +10,7 @@ import torch
 from regbench.config.request import RunSpec
 from regbench.errors import NO_ROOM
 from regbench.models.adapted import Adapted
+from regbench.models.shares import ProcessLost
 from regbench.progress import Bar, tell, working
 from regbench.regularizers.base import Batch, Plan
 from regbench.runs.checkpoint import Checkpoints
@@ -21,7 +22,6 @@ from regbench.tasks.task import Task
 from regbench.training.figures import Figures
 from regbench.training.hardware import is_out_of_memory
 from regbench.training.loop import Diverged, train
-from regbench.training.sharing import ProcessLost
 from regbench.training.state import State
 from regbench.wording import counted, format_figure
 

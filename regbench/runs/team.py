@@ -19,12 +19,13 @@ from torch import Tensor
 
 from regbench.config.own_code import foreign_parts
 from regbench.errors import BadInput, refusing
+from regbench.models.shares import exchanging
 from regbench.regularizers.base import Plan
 from regbench.training.hardware import MOST_AUTO_THREADS, keep_to, usable_gpus, without_tf32
 from regbench.training.loop import Diverged, train
 from regbench.training.prepare import prepare
 from regbench.training.rehearsal import few_steps
-from regbench.training.sharing import check_can_be_shared, exchanging, shared
+from regbench.training.sharing import check_can_be_shared, shared
 from regbench.training.state import State
 
 EXAMPLES_EACH = 4  # in the steps that compare a shared run with one that is not

@@ -2,14 +2,11 @@
 
 Every process runs the whole loop on the whole batch, with the same random streams. Only inside the model does it keep
 to its own share of the examples. So losses, attacks and every other stage see what they would see in a single process.
-
-Each process differentiates the sum of all the processes' losses. The mean of their gradients is then the batch's.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -19,45 +16,19 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from regbench.errors import BadInput, Unfinished
-from regbench.models.network import InnerDropout, Site
+from regbench.errors import BadInput
+from regbench.models.network import InnerDropout, Network, Site
+from regbench.models.shares import Share, add_up, current_share, sum_over_shares
 
 SMALLEST_SHARE = 2  # batch norm needs two examples. Every process computes all of a batch that is too small for that.
 
-
-class ProcessLost(Unfinished):
-    """Another process of the run has ended, or cannot be reached."""
-
-
-@dataclass(frozen=True)
-class Share:
-    """This process's examples in a batch of `whole`."""
-
-    rows: slice
-    whole: int
-
-    @property
-    def size(self) -> int:
-        return self.rows.stop - self.rows.start
-
-    def take(self, whole: Tensor) -> Tensor:
-        return _Take.apply(whole, self)
-
-    def gather(self, own: Tensor) -> Tensor:
-        """The result has the same layout in memory, since dropout's masks are drawn in that order."""
-        padded = torch.empty_permuted((self.whole, *own.shape[1:]), own.dim_order(), dtype=own.dtype, device=own.device)
-        padded.zero_()[self.rows] = own
-        return _Sum.apply(padded)
-
-
 _is_sharing = ContextVar("is_sharing", default=False)
-_share: ContextVar[Share | None] = ContextVar("share", default=None)  # set during a shared forward pass
 
 
 @contextmanager
-def shared(model: nn.Module) -> Iterator[None]:
+def shared(model: Network) -> Iterator[None]:
     """Inside the block, the model and its copies are shared. Every process must then make the same calls to them."""
-    model.forward = partial(_forward_on_share, model.forward)
+    model.on_examples = partial(_forward_on_share, model.on_examples)  # type: ignore[method-assign,assignment]
     for module in model.modules():
         if isinstance(module, Site):
             module.forward = partial(_site_on_whole_batch, module, module.forward)  # type: ignore[method-assign]
@@ -83,20 +54,11 @@ def average_gradients(parameters: Sequence[Tensor]) -> None:
     # A weight may be reached by another process's examples and not by ours, as an expert's in a mixture is.
     reached = torch.tensor([float(p.grad is not None) for p in parameters]).to(gradients[0], non_blocking=True)
     total = torch.cat([*(gradient.flatten() for gradient in gradients), reached])
-    _add_up(total)
+    add_up(total)
     *means, reached = total.div_(dist.get_world_size()).split([*(p.numel() for p in parameters), len(parameters)])
     for parameter, gradient, mean, by_any in zip(parameters, gradients, means, reached, strict=True):
         if parameter.grad is not None or by_any:
             parameter.grad = gradient.copy_(mean.view(gradient.shape))
-
-
-@contextmanager
-def exchanging() -> Iterator[None]:
-    """Wraps a call of torch.distributed, whose errors speak of sockets."""
-    try:
-        yield
-    except RuntimeError as error:
-        raise ProcessLost("Another process of the run has ended, or cannot be reached.") from error
 
 
 def _forward_on_share(forward: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
@@ -105,14 +67,14 @@ def _forward_on_share(forward: Callable[[Tensor], Tensor], inputs: Tensor) -> Te
         return forward(inputs)
     start, stop = (whole * rank // dist.get_world_size() for rank in (dist.get_rank(), dist.get_rank() + 1))
     share = Share(slice(start, stop), whole)
-    with _setting(_share, share), _WholeBatchNorm():
+    with _setting(current_share, share), _WholeBatchNorm():
         outputs = forward(share.take(inputs))
     return share.gather(outputs)
 
 
 def _site_on_whole_batch(site: Site, forward: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """A regularizer's function gets the whole batch, so that it draws for all of it and may mix its examples."""
-    share = _share.get()
+    share = current_share.get()
     if share is None or not (site.training and site.functions):
         return forward(x)
     if len(x) != share.size:
@@ -120,7 +82,7 @@ def _site_on_whole_batch(site: Site, forward: Callable[[Tensor], Tensor], x: Ten
             f"A regularizer acts inside this model on values of shape {tuple(x.shape)}, whose first axis is not the "
             "batch, so it cannot be shared among processes. Leave out the regularizer, or torchrun."
         )
-    with _setting(_share, None):
+    with _setting(current_share, None):
         return share.take(forward(share.gather(x)))
 
 
@@ -128,7 +90,7 @@ class _WholeBatchNorm(TorchFunctionMode):
     """Takes batch norm's statistics over all the shares. torch's `SyncBatchNorm` has no CPU form or second gradient."""
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is F.batch_norm and kwargs["training"] and (share := _share.get()):
+        if func is F.batch_norm and kwargs["training"] and (share := current_share.get()):
             return _batch_norm(share, *args, **{key: value for key, value in kwargs.items() if key != "training"})
         return func(*args, **kwargs or {})
 
@@ -145,7 +107,7 @@ def _batch_norm(
 ) -> Tensor:
     values = x.float().movedim(1, -1)
     variance, mean = (each.double() for each in torch.var_mean(values, tuple(range(x.ndim - 1)), correction=0))
-    mean, square = _Sum.apply(torch.stack([mean, variance + mean.square()]) * (share.size / share.whole))
+    mean, square = sum_over_shares(torch.stack([mean, variance + mean.square()]) * (share.size / share.whole))
     mean, variance = mean.float(), (square - mean.square()).clamp(min=0).float()
     if running_mean is not None and running_variance is not None:
         count = x.numel() / x.shape[1] * share.whole / share.size
@@ -154,38 +116,6 @@ def _batch_norm(
     scale = (variance + eps).rsqrt()
     values = (values - mean) * (scale if weight is None else scale * weight)
     return (values if bias is None else values + bias).movedim(-1, 1).to(x.dtype)
-
-
-class _Sum(torch.autograd.Function):
-    """The sum over the processes. It is its own gradient, so it can be differentiated any number of times."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor) -> Tensor:
-        total = x.clone(memory_format=torch.contiguous_format)
-        _add_up(total)
-        return total if x.is_contiguous() else torch.empty_like(x).copy_(total)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        return _Sum.apply(gradient)
-
-
-class _Take(torch.autograd.Function):
-    """A process's own rows. Every process gets the gradient of all the rows, which an attack needs."""
-
-    @staticmethod
-    def forward(ctx: Any, whole: Tensor, share: Share) -> Tensor:
-        ctx.share = share
-        return whole[share.rows].clone()
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return ctx.share.gather(gradient) / dist.get_world_size(), None
-
-
-def _add_up(values: Tensor) -> None:
-    with exchanging():
-        dist.all_reduce(values)
 
 
 @contextmanager

@@ -22,7 +22,16 @@ from regbench.runs import team
 from regbench.training.prepare import prepare
 from regbench.training.state import State
 from tests.runs.crashes import assert_same_run, result_of, save_every_epoch, status_of, with_trouble
-from tests.training.tiny import REGULARIZERS, SMALL_WRN, config_of, finish, run_command, weights_of, write_images
+from tests.training.tiny import (
+    REGULARIZERS,
+    SMALL_WRN,
+    config_of,
+    finish,
+    run_command,
+    weights_of,
+    write_images,
+    write_tokens,
+)
 
 SMALL_CNN = ["model=cnn", "model.widths=[4]", "model.hidden=8"]
 SMALL_VIT = ["model=vit", "model.width=8", "model.depth=1", "model.heads=2"]
@@ -32,6 +41,10 @@ MODELS = [
     [*SMALL_WRN, "+reg=dropout+stochastic_depth+ema"],
     ["model=mlp", "model.widths=[8]", "norm=batch", "+reg=fgsm", "reg.fgsm.train_mode=true"],
     ["model=custom", f"model._target_={__name__}.Experts", "+reg=dropout"],
+]
+MODELS_OF_TOKENS = [
+    ["model=text_cnn", "model.width=4", "model.filters=2", "norm=batch", "+reg=dropout+mixup+noise"],
+    ["model=transformer", "model.width=8", "model.depth=1", "+reg=fgsm"],
 ]
 
 
@@ -116,6 +129,8 @@ def test_two_processes_agree_with_one(tmp_path, ten_steps, binding):
     stacks = {name: {key: every["reg"][key] for key in ("dropout", name)} for name in REGULARIZERS}
     configs = {name: every | {"reg": stack} for name, stack in stacks.items() if name != "stochastic_depth"}
     configs |= {" ".join(overrides): config_of(*ten_steps, *overrides) for overrides in MODELS}
+    tokens = [*write_tokens(tmp_path / "tokens.npz", train=39)[:2], "dataset.kind=tokens", *ten_steps[3:]]
+    configs |= {" ".join(overrides): config_of(*tokens, *overrides) for overrides in MODELS_OF_TOKENS}
     configs |= {kind: with_own(every, kind) for kind in ("site", "slope")}
 
     def lead():

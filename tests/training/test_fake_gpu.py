@@ -8,11 +8,21 @@ import torch
 
 import regbench
 from regbench.cli.main import COMMANDS, main
+from regbench.errors import BadInput
 from regbench.training.prepare import prepare
 from regbench.training.state import State
 from tests.runs.crashes import result_of, save_every_epoch, with_trouble
 from tests.training.fake_gpu import GPU, fake_gpu
-from tests.training.tiny import COMPOSER, REGULARIZERS, SMALL_WRN, config_of, finish, run_command
+from tests.training.tiny import (
+    COMPOSER,
+    REGULARIZERS,
+    SMALL_WRN,
+    config_of,
+    finish,
+    run_command,
+    write_signals,
+    write_tokens,
+)
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux" or torch.cuda.is_available(), reason="for Linux with no GPU")
 
@@ -43,8 +53,19 @@ def images(tiny_images):
     return [*tiny_images[:3], "batch_size=8", "epochs=2", "device=cuda"]
 
 
-def assert_trains(config):
-    state = finish(State(prepare(config)))
+def accepted(configs):
+    """The plans of those that are not refused for their kind of data."""
+    for config in configs:
+        try:
+            plan = prepare(config)
+        except BadInput as refusal:
+            assert "cuda" not in str(refusal)
+        else:
+            yield plan
+
+
+def assert_trains(plan):
+    state = finish(State(plan))
     assert {value.device for value in state.selected_weights.values()} == {GPU}
     assert np.isfinite(state.selected()[1]["loss/test"])
 
@@ -68,29 +89,47 @@ def test_it_follows_cudas_rules(gpu):
 
 
 @pytest.fixture(scope="module")
-def every(images, binding):
-    return config_of(*images, *SMALL_WRN, f"+reg={'+'.join(REGULARIZERS)}", *binding(*REGULARIZERS))
+def kinds(images, tmp_path_factory):
+    """The overrides of each kind of data, with a small model for it."""
+    folder = tmp_path_factory.mktemp("kinds")
+    rows = [f"{n * 0.37 % 1},{'abc'[n % 3]},{n * n % 7 + 0.5},{'xy'[n % 2]}" for n in range(40)]
+    (folder / "table.csv").write_text("\n".join(["size,colour,price,label", *rows]))
+    table = ["dataset=csv", f"dataset.path={folder / 'table.csv'}"]
+    tokens, signals = write_tokens(folder / "tokens.npz")[:2], write_signals(folder / "signals.npz")[:2]
+    return [
+        (images[:3], SMALL_WRN),
+        ([*table, "dataset.target=label"], MLP),
+        ([*table, "dataset.target=price", "dataset.task=regression"], MLP),
+        ([*tokens, "dataset.kind=tokens"], ["model=transformer", "model.width=8", "model.depth=1"]),
+        (signals, ["model=fcn", "model.widths=[4]"]),
+    ]
+
+
+@pytest.fixture(scope="module")
+def with_every_regularizer(kinds, binding):
+    every = [f"+reg={'+'.join(REGULARIZERS)}", *binding(*REGULARIZERS), "epochs=1", "device=cuda"]
+    return [config_of(*data, *model, *every) for data, model in kinds]
 
 
 @pytest.mark.parametrize("name", REGULARIZERS)
-def test_every_regularizer(name, every, gpu):
-    assert_trains(every | {"reg": {key: every["reg"][key] for key in ("dropout", name)}, "epochs": 1})
+def test_every_regularizer_on_every_kind_of_data_that_it_takes(name, with_every_regularizer, gpu):
+    stacked = (each | {"reg": {key: each["reg"][key] for key in ("dropout", name)}} for each in with_every_regularizer)
+    plans = list(accepted(stacked))
+    assert plans
+    for plan in plans:
+        assert_trains(plan)
 
 
 @pytest.mark.parametrize("choice", [*CHOICES, "precision=bf16", "precision=fp16", "dataset.class_weight=balanced"])
-def test_every_choice(choice, images, gpu):
-    assert_trains(config_of(*images, choice, *SMALL.get(choice, []), "+reg=weight_decay+l1", "clip_norm=1"))
-
-
-@pytest.mark.parametrize("data", ["dataset=synthetic", "dataset=curve"])
-def test_rows(data, gpu):
-    assert_trains(config_of(data, *MLP, "steps=3", "+reg=noise+mixup+trades", "reg.trades.steps=1"))
+def test_every_choice(choice, kinds, gpu):
+    overrides = [choice, *SMALL.get(choice, []), "+reg=weight_decay+l1", "clip_norm=1", "epochs=2"]
+    assert_trains(next(accepted(config_of(*data, *overrides) for data, _ in kinds)))
 
 
 def test_data_that_is_too_large_for_the_card(images, binding):
     with fake_gpu(free_bytes=0):
-        assert_trains(config_of(*images, *MLP, "+reg=flip+distill+fgsm", *binding("distill")))
-        assert_trains(config_of(*images, *MLP, "+reg=distill", *binding("distill"), "dataset.class_weight=balanced"))
+        for others in "+reg=flip+fgsm", "dataset.class_weight=balanced":
+            assert_trains(prepare(config_of(*images, *MLP, "+reg=distill", *binding("distill"), others)))
 
 
 @pytest.fixture(scope="module")
