@@ -1,5 +1,5 @@
 # The keys that every data set has.
-task: auto  # classification or regression
+task: auto  # classification, multilabel or regression
 standardize: true  # inputs, and a regression's target, by the train split's statistics
 train_size: all  # a count or a share: a stratified subset, nested as it grows
 dev_size: auto  # a count or a share; auto is the given split, or 15% and at most 20,000

@@ -2,7 +2,7 @@
 defaults: [_splits, _self_]
 _target_: regbench.data.tables.source.Csv
 path: ???  # the file
-target: ???  # the column to predict: its name, or first or last
+target: ???  # the column to predict: its name, or first or last; or several, as [a,b,c]
 dev_path: null  # a separate file for dev
 test_path: null  # a separate file for test
 group: auto  # a column whose values must not straddle splits, or none; auto takes an identifier that repeats

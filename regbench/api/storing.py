@@ -74,13 +74,18 @@ def data_keys(dataset: Any, target: Any) -> dict[str, Any]:
         frames = {name: (pandas.DataFrame({"text": list(x)}), y) for name, (x, y) in splits.items()}
         return data_keys(frames, target) | {"dataset.text": "text"}
     if all(_is_pair(part) and _is_frame(part[0]) for part in splits.values()) and target is None:
-        target = getattr(splits["train"][1], "name", None) or "target"
-        splits = {name: _with_column(part[0], part[1], target) for name, part in splits.items()}
+        y = splits["train"][1]
+        if np.ndim(y) == 2:
+            target = list(map(str, getattr(y, "columns", (f"target_{at}" for at in range(np.shape(y)[1])))))
+        else:
+            target = getattr(y, "name", None) or "target"
+        splits = {name: _with_targets(part[0], part[1], target) for name, part in splits.items()}
     if all(map(_is_frame, splits.values())):
         if target is None:
             raise BadInput("A data frame needs target=, the name of the column to predict.")
         paths = {PATH_KEYS[name]: _store_frame(frame) for name, frame in splits.items()}
-        return {"dataset": "csv", **paths, "dataset.target": target if isinstance(target, list) else str(target)}
+        names = str(target) if np.ndim(target) == 0 else list(map(str, target))
+        return {"dataset": "csv", **paths, "dataset.target": names}
     if target is not None:
         raise BadInput("target= goes with a data frame. Arrays are given as a pair: dataset=(x, y).")
     if any(map(_is_dataset, splits.values())):
@@ -125,6 +130,17 @@ def _store_datasets(splits: Mapping[str, Any]) -> str:
             _write(path, partial(dump, make))
     remember(str(path), make)
     return str(path)
+
+
+def _with_targets(frame: Any, values: Any, target: str | list[str]) -> Any:
+    if not isinstance(target, list):
+        return _with_column(frame, values, target)
+    with refusing("The targets in dataset= do not have the same columns in every split"):
+        values = values.rename(columns=str)[target] if _is_frame(values) else values
+        columns = dict(zip(target, np.asarray(values).T, strict=True))
+    for name, column in columns.items():
+        frame = _with_column(frame, column, name)
+    return frame
 
 
 def _with_column(frame: Any, values: Any, name: str) -> Any:

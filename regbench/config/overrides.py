@@ -87,6 +87,8 @@ def _stacks(text: str, names: Collection[str]) -> list[Names]:
 
 def _values(key: str, text: str, choices: Collection[str], multirun: bool) -> list[Any]:
     is_text = TEXT_KEY.fullmatch(key) is not None
+    if key == "dataset.target" and (names := _listed_names(text)):
+        return [names]
     if is_text and "\\" in text and not text.startswith(("'", '"')):  # a Windows path, in which nothing is an escape
         return list(text.split(",")) if multirun else [text]
     try:
@@ -101,6 +103,15 @@ def _values(key: str, text: str, choices: Collection[str], multirun: bool) -> li
     if is_text and not multirun:
         return [text]
     return _swept(key, override, choices)
+
+
+def _listed_names(text: str) -> list[str]:
+    """The names in a list such as [a,007], as they are written. It is empty for any other text, such as [kg] net."""
+    try:
+        names = yaml.load(text, yaml.BaseLoader) if text.startswith("[") else []
+    except yaml.YAMLError:
+        return []
+    return names if isinstance(names, list) and all(isinstance(name, str) for name in names) else []
 
 
 def _swept(key: str, override: Override, choices: Collection[str]) -> list[Any]:

@@ -250,7 +250,7 @@ def notes_on(inputs: Inputs, x: np.ndarray, keys: InputKeys) -> list[str]:
 
 def targets_of(y: np.ndarray, path: Path | str, task: str) -> tuple[Targets, str]:
     """Also returns a note on what they were taken for."""
-    if task != "regression" and is_one_hot(y):
+    if task in ("auto", "classification") and is_one_hot(y):
         y, task = y.argmax(axis=1), "classification"
     targets = make_targets(y, task, f"y in {path}", any_numbering=True)
     return targets, describe(targets, "y", guessed=task == "auto" and (y.dtype.kind == "f" or not targets.classes))
@@ -271,7 +271,10 @@ def _read(path: Path, task: str, group: str | None, keys: InputKeys) -> Examples
 
     inputs = inputs_of(xs, path, keys)
     store = inputs.store
-    targets, note = targets_of(np.concatenate(ys), path, task)
+    y = np.concatenate(ys)
+    if keys.legacy and task == "auto" and y.ndim == 2 and not is_one_hot(y):
+        task = "regression"  # Release 0.1.0 had no multi-label task.
+    targets, note = targets_of(y, path, task)
     return Examples(
         inputs=inputs,
         targets=targets,

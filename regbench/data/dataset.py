@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -21,7 +21,7 @@ class Split:
 
     store: Tensor | LazyStore  # bytes or float32, (examples, *schema.shape)
     rows: Tensor  # int64: where this split's examples are in the store
-    targets: Tensor  # int64 class numbers (n,), or float32 (n, outputs) in the target's units
+    targets: Tensor  # int64 class numbers (n,), or float32 (n, outputs) in the target's units or 0 and 1
     fingerprints: np.ndarray  # int64 hashes of the examples' content, the same whatever the source or split
     groups: np.ndarray | None = None  # int64 for each example, where examples come in groups
     file_rows: np.ndarray | None = None  # where the examples are in the user's files, if the store leaves rows out
@@ -64,7 +64,7 @@ class Dataset:
     seen_before: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # by the starting weights
     names_hash: str = ""  # of the classes' and the inputs' names, which `hash` leaves out
     held_out: np.ndarray  # fingerprints that are found in dev or test and nowhere else in the source
-    metric: Literal["accuracy", "balanced_accuracy", "rmse"]  # what `metric=auto` means here
+    metric: str  # what `metric=auto` means here
     on_disk: bool = False  # the store is mapped from a file or read lazily, and may be larger than memory
     class_weights: Tensor | None = None  # for the training loss; their mean over train examples is 1
     notes: tuple[str, ...] = ()  # for the user: what was made of their columns or files

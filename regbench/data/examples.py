@@ -8,7 +8,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from regbench.data.lazy.store import LazyStore
-from regbench.data.schema import Kind
+from regbench.data.schema import Kind, TaskName
 
 if TYPE_CHECKING:
     from regbench.data.text import Texts
@@ -39,6 +39,17 @@ class Inputs:
 class Targets:
     values: np.ndarray  # int64 class numbers (n,), or float32 (n, outputs)
     classes: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()  # name the outputs of a multi-label task, whose values are 0 or 1
+
+    @property
+    def task(self) -> TaskName:
+        return "classification" if self.classes else "multilabel" if self.labels else "regression"
+
+    def one_by_one(self) -> list["Targets"]:
+        """Each output as a target of its own. A label becomes two classes."""
+        if self.labels:
+            return [Targets(column.astype(np.int64), ("0", "1")) for column in self.values.T]
+        return [self] if self.classes else [Targets(column[:, None]) for column in self.values.T]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,7 +17,7 @@ from regbench.data.images.depth import Depth
 from regbench.data.paths import existing
 from regbench.data.schema import Schema
 from regbench.data.source import as_tensor
-from regbench.data.targets import label_text
+from regbench.data.targets import check_flags, label_text
 from regbench.errors import BadInput, refusing, suggest
 
 
@@ -197,12 +197,15 @@ def _array_targets(schema: Schema, y: np.ndarray, path: Path) -> np.ndarray:
 
 
 def _known_targets(schema: Schema, y: np.ndarray, where: str) -> np.ndarray:
-    """Amounts as floats, or labels as the model's class numbers."""
+    """Amounts and flags as floats, or the names of classes as the model's numbers for them."""
     if not schema.classes:
         try:
-            return y.reshape(len(y), -1).astype(np.float32)
+            values = y.reshape(len(y), -1).astype(np.float32)
         except ValueError as error:
-            raise BadInput(f"{where} must hold numbers, since this model is a regression: {error}.") from error
+            raise BadInput(f"{where} must hold numbers, since this is a {schema.task} model: {error}.") from error
+        if schema.labels:
+            check_flags(values, schema.labels, where)
+        return values
     written, codes = np.unique(y, return_inverse=True)
     numbers = {name: number for number, name in enumerate(schema.classes)}
     if not any(name.lstrip("-").isdigit() for name in numbers):  # then a number is a class's place

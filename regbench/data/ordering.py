@@ -10,6 +10,7 @@ from xxhash import xxh3_64_intdigest
 from regbench.data.examples import Targets
 
 REGRESSION_STRATA = 10
+LABEL_STRATA, LEAST_IN_LABEL_STRATUM = 60, 20  # each is approximate
 MOST_BALANCED, MOST_ROUNDS, SWAPS_TRIED = 100, 200, 256  # strata; rounds of swaps; swaps in a round
 SPARE_ROWS, SPARE_SHARE = 1.5, 0.02  # by how much a split may miss its due of a stratum
 
@@ -33,11 +34,28 @@ def distinct(keys: np.ndarray) -> np.ndarray:
 
 
 def strata(targets: Targets, rows: np.ndarray) -> np.ndarray:
-    """The classes of these rows, or the deciles of a regression's first output."""
+    """The classes of these rows, their sets of labels, or the deciles of a regression's first output."""
     if targets.classes:
         return targets.values[rows]
+    if targets.labels:
+        return _label_strata(targets.values[rows] > 0)
     values = targets.values[rows, 0]
     return np.searchsorted(np.quantile(values, np.linspace(0, 1, REGRESSION_STRATA + 1)[1:-1]), values)
+
+
+def _label_strata(flags: np.ndarray) -> np.ndarray:
+    """Rows are parted by their rarest label, and then by the others while there are enough.
+
+    A stratum for each set of labels would not do: most sets are too rare to be shared out."""
+    flags = flags[:, np.argsort(flags.sum(0), kind="stable")]
+    packed = np.ascontiguousarray(np.packbits(flags, axis=1))
+    _, first, label_set, counts = np.unique(
+        packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True, return_counts=True
+    )
+    rarest = np.where(flags[first].any(1), flags[first].argmax(1), -1)
+    stretch = (counts.cumsum() - counts) // max(LEAST_IN_LABEL_STRATUM, len(flags) // LABEL_STRATA)
+    starts_stratum = (np.diff(rarest) != 0) | (np.diff(stretch) != 0)
+    return np.append(0, starts_stratum.cumsum())[label_set]
 
 
 def stratified_order(

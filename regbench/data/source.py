@@ -18,13 +18,13 @@ from regbench.data.dataset import Dataset, Split
 from regbench.data.examples import Examples, Inputs, Targets
 from regbench.data.lazy.store import at_hand
 from regbench.data.ordering import distinct, draws
-from regbench.data.schema import Schema
+from regbench.data.schema import Schema, TaskName
 from regbench.data.splits import Splitter
 from regbench.data.statistics import moments
 from regbench.data.targets import positive_class
 from regbench.errors import BadInput
 from regbench.files import user_path
-from regbench.settings import Share
+from regbench.settings import Auto, Share
 
 LOPSIDED = 3  # the commonest class has more than this many times the examples of the rarest
 LEAST_CATEGORY_STD = 0.1  # or standardizing would make a rare category an input of hundreds
@@ -32,7 +32,7 @@ LEAST_CATEGORY_STD = 0.1  # or standardizing would make a rare category an input
 
 @dataclass(frozen=True, kw_only=True)
 class Source(Splitter, ABC):
-    task: Literal["auto", "classification", "regression"]
+    task: Auto | TaskName
     standardize: bool
     label_noise: Share
     class_weight: Literal["none", "balanced"] | None
@@ -97,13 +97,14 @@ class Source(Splitter, ABC):
         )
 
     def _check_task(self, targets: Targets) -> None:
-        task = "classification" if targets.classes else "regression"
-        if self.task not in ("auto", task):
-            raise BadInput(f"dataset.task={self.task} will not do: this data set is a {task}.")
-        if task == "regression" and self.label_noise:
-            raise BadInput(f"dataset.label_noise={self.label_noise} needs classes, and this is a regression.")
-        if task == "regression" and self.class_weight == "balanced":
-            raise BadInput("dataset.class_weight=balanced needs classes, and this is a regression.")
+        found = f"this is a {targets.task} task"
+        if self.task not in ("auto", targets.task):
+            several = " Labels are several columns of 0 or 1." if self.task == "multilabel" else ""
+            raise BadInput(f"dataset.task={self.task} will not do: {found}.{several}")
+        if not targets.classes and self.label_noise:
+            raise BadInput(f"dataset.label_noise={self.label_noise} needs classes, and {found}.")
+        if not targets.classes and self.class_weight == "balanced":
+            raise BadInput(f"dataset.class_weight=balanced needs classes, and {found}.")
 
     def _with_noise(self, labels: np.ndarray, keys: np.ndarray, classes: int) -> np.ndarray:
         """Exactly the share `label_noise` of the labels moved, each to one of the other classes."""
@@ -120,13 +121,14 @@ class Source(Splitter, ABC):
         mean, std = ((0.0,), (1.0,)) if inputs.vocabulary else moments(*at_hand(inputs.lazy or inputs.store, train))
         categorical = set(inputs.categorical)
         std = tuple(max(one, LEAST_CATEGORY_STD) if at in categorical else one for at, one in enumerate(std))
-        outputs = 0 if targets.classes else targets.values.shape[1]
+        outputs = targets.values.shape[1] if targets.task == "regression" else 0
         plain = (0.0,) * outputs, (1.0,) * outputs
         target_mean, target_std = moments(targets.values, train) if outputs and self.standardize else plain
         return Schema(
             kind=inputs.kind,
             shape=inputs.store.shape[1:],
             classes=targets.classes,
+            labels=targets.labels,
             mean=mean,
             std=std,
             standardize=self.standardize,
@@ -151,12 +153,10 @@ def as_tensor(store: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(store)
 
 
-def _metric(
-    targets: Targets, rows: np.ndarray
-) -> tuple[Literal["accuracy", "balanced_accuracy", "rmse"], tuple[str, ...]]:
+def _metric(targets: Targets, rows: np.ndarray) -> tuple[str, tuple[str, ...]]:
     """Judged on train and dev together, so that every fold and `train_size` gets the same metric."""
     if not targets.classes:
-        return "rmse", ()
+        return "f1" if targets.labels else "rmse", ()
     counts = np.bincount(targets.values[rows])
     if counts.max() <= LOPSIDED * counts[counts > 0].min():
         return "accuracy", ()
@@ -168,15 +168,14 @@ def _metric(
 
 
 def _absent_classes(targets: Targets, **splits: np.ndarray) -> tuple[str, ...]:
-    if not targets.classes:
+    if not (names := targets.classes or targets.labels):
         return ()
-    notes = []
+    what, notes = "Labels" if targets.labels else "Classes", []
     for split, rows in splits.items():
-        absent = np.flatnonzero(np.bincount(targets.values[rows], minlength=len(targets.classes)) == 0)
-        if len(absent):
-            notes.append(
-                f"Classes with no example in {split}: {len(absent):,}, such as {targets.classes[absent[0]]!r}."
-            )
+        values = targets.values[rows]
+        counts = values.sum(0) if targets.labels else np.bincount(values, minlength=len(names))
+        if len(absent := np.flatnonzero(counts == 0)):
+            notes.append(f"{what} with no example in {split}: {len(absent):,}, such as {names[absent[0]]!r}.")
     return tuple(notes)
 
 
@@ -194,7 +193,7 @@ def _only_in(prints: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 def _names_hash(targets: Targets, inputs: Inputs) -> str:
     names = [column["inputs"] for column in inputs.preparation.get("columns", ())]
-    return xxh3_64(json.dumps([targets.classes, names]).encode()).hexdigest()
+    return xxh3_64(json.dumps([targets.classes or targets.labels, names]).encode()).hexdigest()
 
 
 def _digest(*arrays: np.ndarray) -> str:

@@ -1,5 +1,7 @@
 """Labels or numbers, as a user wrote them, made into targets."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from regbench.data.examples import Targets
@@ -8,6 +10,7 @@ from regbench.errors import BadInput
 MOST_NUMBERED_CLASSES = 20  # whole numbers with more values than this are measurements, in a table
 MOST_CLASSES = 25_000
 MOST_SHOWN = 10
+LEAST_FLAGS = 0.95  # If more than this share of several targets is 0 or 1, the rest are slips.
 EXAMPLES_PER_CLASS = 5  # on average; with fewer, whole numbers are measurements
 
 
@@ -26,9 +29,7 @@ def make_targets(values: np.ndarray, task: str, where: str, *, any_numbering: bo
     """
     numeric = values.dtype.kind in "iuf"
     if values.ndim == 2:
-        if task == "classification" or values.dtype.kind == "U":
-            raise BadInput(f"There are {values.shape[1]} values for each example in {where}, and a label is one.")
-        return Targets(values.astype(np.float32))
+        return several_targets(values, [str(number) for number in range(values.shape[1])], task, where)
     labels, numbers, counts = np.unique(values, return_inverse=True, return_counts=True)
     if task == "regression" and values.dtype.kind == "U":
         raise BadInput(f"dataset.task=regression needs numbers, but {where} holds {label_text(labels[0])!r}.")
@@ -37,6 +38,32 @@ def make_targets(values: np.ndarray, task: str, where: str, *, any_numbering: bo
         return Targets(values.astype(np.float32)[:, None])
     remedy = ", or set dataset.task=regression if the values are amounts" if numeric else ""
     return class_targets(tuple(map(label_text, labels.tolist())), numbers, where, remedy)
+
+
+def several_targets(values: np.ndarray, names: Sequence[str], task: str, where: str) -> Targets:
+    """Columns of 0 or 1 are labels, and columns of other numbers are a regression's outputs."""
+    if task == "classification" or values.dtype.kind == "U":
+        raise BadInput(
+            f"There are {len(names)} values for each example in {where}, and a class is one. "
+            "Several must be 0 or 1 (dataset.task=multilabel), or amounts."
+        )
+    is_flag = (values == 0) | (values == 1)
+    meant_as_labels = is_flag.all(axis=0).any() and is_flag.mean() > LEAST_FLAGS
+    if task == "regression" or (task == "auto" and not meant_as_labels):
+        return Targets(values.astype(np.float32))
+    check_flags(values, names, where, ", or set dataset.task=regression if the values are amounts")
+    if not values.any() or values.all():
+        raise BadInput(f"Every label of every example in {where} is {values.flat[0]:g}, so there is nothing to learn.")
+    return Targets(values.astype(np.float32), labels=tuple(names))
+
+
+def check_flags(values: np.ndarray, names: Sequence[str], where: str, remedy: str = "") -> None:
+    if (wrong := (values != 0) & (values != 1)).any():
+        row, column = np.unravel_index(wrong.argmax(), wrong.shape)
+        raise BadInput(
+            f"The label {names[column]!r} of {where} is {values[row, column]:g} in example {row + 1:,}. "
+            f"Each label must be 0 or 1: mend it{remedy}."
+        )
 
 
 def class_targets(classes: tuple[str, ...], numbers: np.ndarray, where: str, remedy: str = "") -> Targets:
@@ -60,6 +87,9 @@ def positive_class(targets: Targets, rows: np.ndarray | slice = slice(None)) -> 
 
 def describe(targets: Targets, name: str, guessed: bool = False) -> str:
     """A note for the user. `guessed` says that the target is numbers, which could have meant the other task."""
+    if targets.labels:
+        each = f"{len(targets.labels):,} labels, of which an example has {targets.values.sum(1).mean():.2g} on average"
+        return f"Target {name}: multi-label, {each}."
     if not targets.classes:
         whole = guessed and targets.values.shape[1] == 1 and (targets.values % 1 == 0).all()
         other = " For labels, set dataset.task=classification." if whole else ""

@@ -49,7 +49,7 @@ def under_attack(
     worst = torch.cat(list(clean))
     for restart in range(attack.restarts):
         rng = Stream(restart, "eval/attack", device)  # so that more restarts only add to the first ones
-        left = _can_worsen(worst).nonzero()[:, 0] if restart else torch.arange(len(split))
+        left = _can_worsen(worst).any(1).nonzero()[:, 0] if restart else torch.arange(len(split))
         with display(f"{attack.method.upper()} at eps={attack.eps:.4g}", len(left)) as advance, held_still(model):
             for start in range(0, len(left), size):
                 part = left[start : start + size]
@@ -76,7 +76,7 @@ def _worst_harm(
     delta = ball.random_point(inputs, rng) if is_pgd else torch.zeros_like(inputs)
     step_size = attack.eps * (min(TRAVEL / attack.steps, 2) if is_pgd else 1)
     for step in range(attack.steps + 1):
-        if not (standing := _can_worsen(worst[places])).all():
+        if not (standing := _can_worsen(worst[places]).any(1)).all():
             places, inputs, dense, delta = places[standing], inputs[standing], dense[standing], delta[standing]
             if not len(places):
                 break
@@ -86,11 +86,12 @@ def _worst_harm(
             outputs = model(perturbed.requires_grad_())
             worst[places] = worst[places].maximum(task.harm(outputs.detach(), dense))
             if step < attack.steps:
-                (gradient,) = torch.autograd.grad(task.attack_loss(outputs, dense).sum(), perturbed)
+                loss = task.attack_loss(outputs, dense) * _can_worsen(worst[places])
+                (gradient,) = torch.autograd.grad(loss.sum(), perturbed)
                 delta = ball.ascend(delta, gradient, step_size)
     return worst
 
 
 def _can_worsen(harm: Tensor) -> Tensor:
-    """An example whose predictions are all wrong can get no worse, and leaving those out is most of the speed."""
-    return ~harm.all(1) if harm.dtype == torch.bool else torch.ones_like(harm[:, 0], dtype=torch.bool)
+    """A prediction that has been wrong can get no worse, and leaving those out is most of the speed."""
+    return ~harm if harm.dtype == torch.bool else torch.ones_like(harm, dtype=torch.bool)

@@ -137,5 +137,7 @@ def choose_metric(groups: Sequence[Group], metric: str) -> None:
 
 def data_name(group: Group) -> str:
     path, target = group.settings.get("dataset.path"), group.settings.get("dataset.target")
+    if isinstance(target, list | tuple):
+        target = ", ".join(target) if len(target) <= 3 else f"{target[0]} and {len(target) - 1} more"
     name = Path(str(path)).name if path else group.settings.get("dataset", "data")
     return plain(f"{target} in {name}" if target not in (None, "auto") else name)

@@ -88,7 +88,7 @@ class Classification(Task):
 
     def attack_loss(self, outputs: Tensor, dense: Tensor) -> Tensor:
         """The log-odds against the true class. Unlike cross-entropy's, its gradient never rounds to zero."""
-        return outputs.masked_fill(dense > 0, -math.inf).logsumexp(1) - (outputs * dense).sum(1)
+        return (outputs.masked_fill(dense > 0, -math.inf).logsumexp(1) - (outputs * dense).sum(1))[:, None]
 
     def harmed_figures(self, harm: np.ndarray, targets: np.ndarray) -> dict[str, float]:
         robust = ~harm[:, 0]

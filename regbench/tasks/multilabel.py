@@ -75,9 +75,8 @@ class Multilabel(Task):
         return self.predictions(outputs) != dense.bool()
 
     def attack_loss(self, outputs: Tensor, dense: Tensor) -> Tensor:
-        """A soft maximum of the log-odds against the labels that are still right, so the nearest to flip leads."""
-        against = outputs * (1 - 2 * dense)
-        return against.masked_fill(self.harm(outputs, dense), torch.finfo(outputs.dtype).min).logsumexp(1)
+        """It rises as each label nears the threshold, and most steeply for the nearest, at any scale of the logits."""
+        return -(outputs - float(logit(self.threshold))).abs().add(1e-6).log()
 
     def harmed_figures(self, harm: np.ndarray, targets: np.ndarray) -> dict[str, float]:
         positive = targets > 0

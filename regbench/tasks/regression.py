@@ -49,10 +49,10 @@ class Regression(Task):
         return {"meaning": "Predictions in the target's units."}
 
     def harm(self, outputs: Tensor, dense: Tensor) -> Tensor:
-        return self.attack_loss(outputs, dense).mean(1, keepdim=True)
+        return ((outputs - dense) * beside(outputs, self.schema.target_std)).square().mean(1, keepdim=True)
 
     def attack_loss(self, outputs: Tensor, dense: Tensor) -> Tensor:
-        return ((outputs - dense) * beside(outputs, self.schema.target_std)).square()
+        return self.harm(outputs, dense)
 
     def harmed_figures(self, harm: np.ndarray, targets: np.ndarray) -> dict[str, float]:
         return {"rmse": math.sqrt(harm.mean(dtype=np.float64))}

@@ -84,7 +84,7 @@ class Task(ABC):
 
     @abstractmethod
     def attack_loss(self, outputs: Tensor, dense: Tensor) -> Tensor:
-        """An attack raises the sum of this."""
+        """What an attack raises, in the shape of `harm`."""
 
     @abstractmethod
     def harmed_figures(self, harm: np.ndarray, targets: np.ndarray) -> dict[str, float]: ...

@@ -31,7 +31,7 @@ class Folder(Source):
     path: str
     labels: Literal["auto", "folders", "table"] = "auto"
     labels_path: str | None = None
-    target: str = "auto"
+    target: str | list[str] = "auto"
     group: str | None = "auto"
     size: Literal["auto", "small"] | list[Annotated[int, Range(SMALLEST_SIDE, LARGEST_SIDE)]]
     channels: Literal["auto", 1, 3]

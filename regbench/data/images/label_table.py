@@ -14,7 +14,9 @@ from regbench.data.images.listing import EXTENSIONS, Tree
 from regbench.data.images.lookup import Images, is_container, split_of_folder
 from regbench.data.tables.cells import Reading, Table, Text
 from regbench.data.tables.files import read_table
-from regbench.data.targets import describe, label_text, make_targets
+from regbench.data.tables.numbers import read_numbers
+from regbench.data.tables.target import target_columns
+from regbench.data.targets import describe, label_text, make_targets, several_targets
 from regbench.errors import BadInput
 
 LABEL_WORDS = ("label", "labels", "target", "class", "category", "diagnosis", "dx", "y")  # the likeliest first
@@ -26,7 +28,7 @@ FEWEST_GROUPS = 30  # an identifier with fewer values is a category
 
 class Row(NamedTuple):
     file: str
-    label: str
+    label: str | tuple[str, ...]  # several, where dataset.target lists columns
     split: str
     group: str
 
@@ -51,10 +53,10 @@ class LabelTable:
         mostly_distinct = 2 * len(set(cells)) > len(cells)
         return len(found) if with_extension or mostly_distinct else 0, with_extension, named_so
 
-    def target_columns(self, target: str) -> list[str]:
-        """One column of labels, or several that are one-hot. It is empty where the table leaves doubt."""
+    def target_columns(self, target: str | list[str]) -> list[str]:
+        """Those that are named, or else one of labels or several one-hot ones. It is empty where there is doubt."""
         if target != "auto":
-            return [self.table.choose("target", target)]
+            return target_columns(self.table, target)
         others = [name for name in self.columns if name != self.file_column and not self._holds_splits(name)]
         for word in LABEL_WORDS:
             if named := [name for name in others if words_in(name) == [word]]:
@@ -65,34 +67,38 @@ class LabelTable:
         likely = [name for name in others if not set(LABEL_WORDS).isdisjoint(words_in(name))] or others
         return likely if len(likely) == 1 else []
 
-    def group_column(self, group: str | None, targets: list[str]) -> str | None:
+    def group_column(self, group: str | None, targets: list[str], one_hot: bool) -> str | None:
         """`auto` takes an identifier whose values repeat, such as a patient's."""
         if group != "auto":
             return None if group in (None, "none") else self.table.choose("group", str(group))
         for name, cells in self.columns.items():
             is_identifier = words_in(name)[-1:] in (["id"], ["patient"], ["subject"])
             if is_identifier and name not in (self.file_column, *targets):
-                values, labels = len(set(cells)), self._labels(targets)
+                values, labels = len(set(cells)), self._labels(targets, one_hot)
                 recodes_target = values == len(set(labels)) == len(set(zip(cells, labels, strict=True)))
                 if FEWEST_GROUPS <= values < len(cells) and not recodes_target:
                     return name
         return None
 
-    def rows(self, targets: list[str], group: str | None) -> list[Row]:
+    def rows(self, targets: list[str], one_hot: bool, group: str | None) -> list[Row]:
         """Those that have a label and name an image that is there."""
         blank = [""] * len(self.table)
         splits = next((self.columns[name] for name in self.columns if self._holds_splits(name)), blank)
-        columns = (self.columns[self.file_column], self._labels(targets), splits, self.columns.get(group or "", blank))
+        labels = self._labels(targets, one_hot)
+        columns = (self.columns[self.file_column], labels, splits, self.columns.get(group or "", blank))
         rows = []
         for name, label, written_split, identifier in zip(*columns, strict=True):
             split = SPLIT_NAMES.get(written_split.lower(), self.split)
-            if label and (file := self._file(name, split or "train")):
+            if label and all(label) and (file := self._file(name, split or "train")):
                 rows.append(Row(file, label, split or self.images.split_of(file) or "train", identifier))
         return rows
 
-    def _labels(self, targets: list[str]) -> list[str]:
+    def _labels(self, targets: list[str], one_hot: bool) -> Sequence[str | tuple[str, ...]]:
         if len(targets) == 1:
             return self.columns[targets[0]]
+        if not one_hot:
+            numbers = [_texts(read_numbers(self.table, name)[0]) for name in targets]
+            return list(zip(*numbers, strict=True))
         return [targets[place] for place in np.array([self.columns[name] for name in targets], float).argmax(axis=0)]
 
     def _holds_splits(self, column: str) -> bool:
@@ -110,13 +116,15 @@ class LabelTable:
 
 class Rows(NamedTuple):
     rows: list[Row]
-    target: str  # the column, or `auto` for one-hot columns
+    target: str | list[str]  # the column or columns, or `auto` for one-hot columns
     group: str | None
     notes: tuple[str, ...]
     tables: tuple[str, ...]
 
 
-def read_rows(tree: Tree, paths: Sequence[Path], target: str, group: str | None, wanted: bool) -> Rows | None:
+def read_rows(
+    tree: Tree, paths: Sequence[Path], target: str | list[str], group: str | None, wanted: bool
+) -> Rows | None:
     """None if no table names the images or, unless a table is `wanted`, if their folders are the classes."""
     images, folders_may_do = Images(tree), not wanted and _has_class_folders(tree)
     tables = []
@@ -135,13 +143,15 @@ def read_rows(tree: Tree, paths: Sequence[Path], target: str, group: str | None,
     if not (targets := main.target_columns(target)):
         raise BadInput(
             f"It is not clear which column of {main.path} holds the labels. Set dataset.target to one of: "
-            f"{', '.join(name for name in main.columns if name != main.file_column) or '(it has no other)'}."
+            f"{', '.join(name for name in main.columns if name != main.file_column) or '(it has no other)'}. "
+            "Several, as in [a,b], are a multi-label task."
         )
-    group = main.group_column(group, targets)
-    rows, used = main.rows(targets, group), [main]
+    one_hot = target == "auto"
+    group = main.group_column(group, targets, one_hot)
+    rows, used = main.rows(targets, one_hot, group), [main]
     for table in tables:
         if table is not main and table.split in ("dev", "test") and set(targets) <= table.columns.keys():
-            held_out = table.rows(targets, group)
+            held_out = table.rows(targets, one_hot, group)
             if len({row.label for row in held_out}) > 1:  # one label throughout is a placeholder
                 rows += held_out
                 used.append(table)
@@ -150,26 +160,31 @@ def read_rows(tree: Tree, paths: Sequence[Path], target: str, group: str | None,
         notes.append(f"Rows with no label, or whose image is not there, left out: {skipped:,}.")
     if group:
         notes.append(f"Images with one {group} stay in one split (dataset.group).")
-    column = targets[0] if len(targets) == 1 else "auto"
+    column = targets[0] if len(targets) == 1 else "auto" if one_hot else targets
     return Rows(_once_each(rows, main.path), column, group, tuple(notes), tuple(str(table.path) for table in used))
 
 
 def from_tables(
-    tree: Tree, paths: Sequence[Path], target: str, group: str | None, task: str, wanted: bool
+    tree: Tree, paths: Sequence[Path], target: str | list[str], group: str | None, task: str, wanted: bool
 ) -> Labelled | None:
     if (found := read_rows(tree, paths, target, group, wanted)) is None:
         return None
     files, labels, splits, identifiers = map(list, zip(*found.rows, strict=True))
-    targets = _targets(labels, task, f"the labels of {tree.path}")
+    where = f"the labels of {tree.path}"
+    if isinstance(found.target, list):
+        targets = several_targets(np.array(labels, float), found.target, task, where)
+        note = describe(targets, ", ".join(found.target))
+    else:
+        targets = _targets(labels, task, where)
+        note = describe(
+            targets, "label" if found.target == "auto" else found.target, task == "auto" and labels[0].isdigit()
+        )
     given = np.array([SPLITS[split] for split in splits], np.int8)
     if TRAIN not in given:
         given[:] = TRAIN
     own_group = [identifier or file for identifier, file in zip(identifiers, files, strict=True)]
     groups = np.unique(own_group, return_inverse=True)[1] if found.group else None
-    guessed = task == "auto" and labels[0].isdigit()
-    name = "label" if found.target == "auto" else found.target
-    notes = (describe(targets, name, guessed), *found.notes)
-    return Labelled(files, targets, given, notes, groups, found.target, found.tables)
+    return Labelled(files, targets, given, (note, *found.notes), groups, found.target, found.tables)
 
 
 def _texts(cells: Text | np.ndarray) -> list[str]:

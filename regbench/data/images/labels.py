@@ -27,7 +27,7 @@ class Labelled(NamedTuple):
     given: np.ndarray  # as `Examples.given`
     notes: tuple[str, ...]
     groups: np.ndarray | None = None
-    column: str | None = None  # of the table that the labels came from
+    column: str | list[str] | None = None  # of the table that the labels came from
     tables: tuple[str, ...] = ()
 
 

@@ -3,14 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from regbench.data.schema import TaskName
 from regbench.data.tables.columns import Spelling
 from regbench.settings import Auto, Count
 
 
 @dataclass(frozen=True, kw_only=True)
 class TableKeys:
-    task: Literal["auto", "classification", "regression"]
-    target: str
+    task: Auto | TaskName
+    target: str | list[str]
     group: str | None
     time: str | None = "auto"
     text: str | None = "auto"

@@ -13,8 +13,9 @@ from regbench.data.tables.columns import Categories, Column, Spelling
 from regbench.data.tables.encoding import encode, outlier_notes
 from regbench.data.tables.files import read_table
 from regbench.data.tables.numbers import read_numbers
-from regbench.data.tables.target import read_labels, target_numbers, without_missing_targets
+from regbench.data.tables.target import read_labels, several_numbers, target_numbers, without_missing_targets
 from regbench.data.tables.text import read_texts
+from regbench.data.targets import check_flags
 from regbench.errors import BadInput
 
 
@@ -22,7 +23,7 @@ def reading(schema: Schema) -> Reading:
     saved = schema.preparation
     steps = saved.get("columns", ())
     texts = [saved["text"]] if "text" in saved else []
-    spelled = [saved.get("identifier"), saved.get("target"), *texts]
+    spelled = [saved.get("identifier"), *_target_names(schema), *texts]
     spelled += [step["name"] for step in steps if "categories" in step]
     return Reading(
         header=False if saved.get("columns_without_header") else "auto",
@@ -35,16 +36,28 @@ def reading(schema: Schema) -> Reading:
     )
 
 
+def _target_names(schema: Schema) -> list[str]:
+    target = schema.preparation.get("target", [])
+    return [target] if isinstance(target, str) else target
+
+
+def _target_columns(schema: Schema, table: Table) -> list[str]:
+    """They must all be there, or none."""
+    names = _target_names(schema)
+    return table.require(names) if any(map(table.find, names)) else []
+
+
 def _places_without_header(schema: Schema, columns: Sequence[str | None]) -> list[str]:
-    """In a file that lacks both the header and the target, later columns are one place to the left."""
+    """In a file that lacks both the header and the target, later columns are further left."""
     names = schema.preparation.get("columns_without_header") or []
-    return [f"column_{names.index(column)}" for column in columns if column in names]
+    inputs_alone = [name for name in names if name not in _target_names(schema)]
+    return [f"column_{inputs_alone.index(column) + 1}" for column in columns if column in inputs_alone]
 
 
 def read(schema: Schema, path: Path) -> Table:
     table = read_table(path, reading(schema))
     if names := schema.preparation.get("columns_without_header"):
-        inputs_alone = [name for name in names if name != schema.preparation["target"]]
+        inputs_alone = [name for name in names if name not in _target_names(schema)]
         if len(table.columns) not in (len(names), len(inputs_alone)):
             raise BadInput(
                 f"{path} has {len(table.columns)} columns. The training file had no header, so this one needs "
@@ -109,18 +122,21 @@ def names(schema: Schema, table: Table) -> tuple[Sequence[str | int], str]:
 
 def with_targets(schema: Schema, table: Table) -> Table:
     """The rows that can be scored."""
-    saved = schema.preparation
-    if "target" not in saved or not (found := table.find(saved["target"])):
+    if not (columns := _target_columns(schema, table)):
         return table
-    return without_missing_targets(table, found, "label" if saved.get("missing_target") == "label" else "drop")[0]
+    marks = schema.preparation.get("missing_target") == "label"
+    return without_missing_targets(table, columns, "label" if marks else "drop")[0]
 
 
 def targets(schema: Schema, table: Table) -> np.ndarray | None:
-    saved = schema.preparation
-    if "target" not in saved or not (found := table.find(saved["target"])):
+    if not (columns := _target_columns(schema, table)):
         return None
     if not schema.classes:
-        return target_numbers(table, found).astype(np.float32)[:, None]
+        values = several_numbers(table, columns) if columns[1:] else target_numbers(table, columns[0])[:, None]
+        if schema.labels:
+            check_flags(values, columns, table.name)
+        return values.astype(np.float32)
+    saved, found = schema.preparation, columns[0]
     known = {_spelling(schema).key(name): number for number, name in enumerate(schema.classes)}
     labels = read_labels(table, found, _spelling(schema), saved.get("missing_target") == "label")
     if table.typed:

@@ -21,23 +21,22 @@ REASONS = {
 
 
 def chosen_roles(
-    table: Table, target: str, roles: Mapping[str, str], keys: Mapping[str, Sequence[str]]
+    table: Table, targets: Sequence[str], roles: Mapping[str, str], keys: Mapping[str, Sequence[str]]
 ) -> dict[str, str]:
     """`roles` after the lists in `keys`: keep, categorical, numeric and drop. A role is a kind or one of REASONS."""
     chosen = dict(roles)
     for key, role in ("keep", None), ("categorical", "category"), ("numeric", "number"), ("drop", "drop"):
         for name in (table.choose(key, name) for name in keys[key]):
-            if name == target:
-                raise BadInput(
-                    f"{target!r} is the target, so it cannot be in dataset.{key}. dataset.task says its kind."
-                )
+            if name in targets:
+                raise BadInput(f"{name!r} is the target, so it cannot be in dataset.{key}. dataset.task says its kind.")
             chosen[name] = role or _kept_as(table, name, chosen[name])
     chosen = with_lone_counter(table, chosen)
     if all(role in REASONS for role in chosen.values()):
         why = " ".join(left_out(chosen)) or f"Set dataset.delimiter if it has more columns. {FORMATS}"
         if any(role == "identifier" and isinstance(table.columns[name], Text) for name, role in chosen.items()):
             why += " To learn from a column of text, name it in dataset.text."
-        raise UnknownColumn(f"{table.name} has no column to learn from besides the target {target!r}. {why}")
+        named = ", ".join(map(repr, targets[:MOST_NAMED]))
+        raise UnknownColumn(f"{table.name} has no column to learn from besides the target {named}. {why}")
     return chosen
 
 

@@ -24,7 +24,13 @@ from regbench.data.tables.files import read_table
 from regbench.data.tables.keys import TableKeys
 from regbench.data.tables.numbers import read_numbers
 from regbench.data.tables.roles import REASONS, by_description, chosen_roles, left_out, with_lone_counter
-from regbench.data.tables.target import read_target, refuse_wild_targets, without_missing_targets
+from regbench.data.tables.target import (
+    possible_names,
+    read_target,
+    refuse_wild_targets,
+    target_columns,
+    without_missing_targets,
+)
 from regbench.data.tables.text import only_text, read_texts, with_free_text
 from regbench.data.text import text_inputs
 from regbench.errors import BadInput
@@ -50,16 +56,17 @@ class Csv(Source, TableKeys):
 def _read(paths: Sequence[tuple[str, Path]], keys: TableKeys) -> Examples:
     tables, origins = _rows_with_targets([path for _, path in paths], keys)
     main, rows = tables[0], len(origins)
-    target = main.choose("target", keys.target)
+    columns = target_columns(main, keys.target)
     targets, notes = read_target(tables, keys.target, keys.task, keys.spelling, keys.missing_target == "label")
-    if keys.outliers == "clip" and not targets.classes:
-        refuse_wild_targets(tables, keys.target, targets.values[:, 0])
-    own_targets = Targets(targets.values[: len(main)], targets.classes)
+    if keys.outliers == "clip" and targets.task == "regression":
+        refuse_wild_targets(tables, keys.target, targets.values)
+    first = targets.one_by_one()[0]  # Groups and times are found by one target.
+    own_targets = replace(first, values=first.values[: len(main)])
 
     group, time = (main.choose(key, name) if (name := keys.named(key)) else None for key in ("group", "time"))
-    if target in (group, time):
-        raise BadInput(f"{target!r} is the target, so it cannot also be dataset.group or dataset.time.")
-    usual = {name: _usual_role(main, name, keys) for name in main.columns if name != target}
+    if taken := [name for name in (group, time) if name in columns]:
+        raise BadInput(f"{taken[0]!r} is the target, so it cannot also be dataset.group or dataset.time.")
+    usual = {name: _usual_role(main, name, keys) for name in main.columns if name not in columns}
     if keys.group == "auto" and not time:
         group = find_group(main, [name for name in usual if usual[name] not in ("date", "time", "empty")], own_targets)
     if group:
@@ -75,10 +82,10 @@ def _read(paths: Sequence[tuple[str, Path]], keys: TableKeys) -> Examples:
         roles = {name: "beside text" if role not in REASONS else role for name, role in usual.items()}
         roles[text], texts = "category", read_texts(tables, text)
     else:
-        roles = chosen_roles(main, target, usual | dict.fromkeys(numbered, "category"), vars(keys))
+        roles = chosen_roles(main, columns, usual | dict.fromkeys(numbered, "category"), vars(keys))
     notes_on_columns = left_out(with_free_text(main, roles))
     kept = {time, *(main.choose("keep", name) for name in keys.keep)}
-    preparation = _preparation(main, target, roles, keys)
+    preparation = _preparation(main, columns, roles, keys)
     read, usual_values = _read_columns(tables, roles, with_lone_counter(main, usual), keys)
     if not keys.legacy:
         _refuse_leak([(column, values) for column, values in read if column.name not in kept], len(read), targets)
@@ -114,7 +121,11 @@ def _read(paths: Sequence[tuple[str, Path]], keys: TableKeys) -> Examples:
 def _rows_with_targets(paths: Sequence[Path], keys: TableKeys) -> tuple[list[Table], np.ndarray]:
     """The files' tables, and the place of each of their rows among all the rows of the files."""
     how = {name: getattr(keys, name) for name in ("header", "delimiter", "encoding", "decimal", "sheet", "legacy")}
-    spelled = (keys.target, *keys.categorical, *filter(None, [keys.named("group"), keys.named("text")]))
+    spelled = (
+        *possible_names(keys.target),
+        *keys.categorical,
+        *filter(None, [keys.named("group"), keys.named("text")]),
+    )
     tables: list[Table] = []
     origins, before = [], 0
     for path in paths:
@@ -122,7 +133,7 @@ def _rows_with_targets(paths: Sequence[Path], keys: TableKeys) -> tuple[list[Tab
         table = read_table(
             path, Reading(**how, usual_decimal=decimal, expected=(*spelled, *keys.drop), as_text=spelled)
         )
-        kept, rows = without_missing_targets(table, table.choose("target", keys.target), keys.missing_target)
+        kept, rows = without_missing_targets(table, target_columns(table, keys.target), keys.missing_target)
         tables.append(kept)
         origins.append(before + rows)
         before += len(table)
@@ -145,10 +156,10 @@ def _text_column(table: Table, usual: Mapping[str, str], keys: TableKeys) -> str
     return column
 
 
-def _preparation(table: Table, target: str, roles: Mapping[str, str], keys: TableKeys) -> dict[str, Any]:
+def _preparation(table: Table, targets: list[str], roles: Mapping[str, str], keys: TableKeys) -> dict[str, Any]:
     return {
         "source": "table",
-        "target": target,
+        "target": targets if targets[1:] else targets[0],
         "identifier": next((name for name in roles if roles[name] == "identifier"), None),
         "columns_without_header": None if table.has_header else list(table.columns),
         "decimal": table.decimal,
@@ -194,9 +205,10 @@ def _read_times(tables: Sequence[Table], name: str, kind: str, keys: TableKeys) 
 
 def _refuse_leak(read: Iterable[tuple[Column, Values]], inputs: int, targets: Targets) -> None:
     """An amount may rise steadily with time, or with the only input, as when a curve is fitted."""
+    each_target = targets.one_by_one()
     for column, values in read:
         by_order = inputs > 1 and column.kind == "number" and not TIME_NAME.search(column.name)
-        if recodes(values, targets, by_order=by_order):
+        if any(recodes(values, target, by_order=by_order) for target in each_target):
             raise BadInput(
                 f"The column {column.name!r} is the target in another form: their values pair off one to one, so a "
                 "model would only copy it. Name it in dataset.drop or, if it is known before the target is, in "

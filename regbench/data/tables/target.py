@@ -1,5 +1,6 @@
-"""A table's target column, as classes or as numbers."""
+"""A table's target column, as classes or as numbers; or several, as labels or as numbers."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,15 +11,42 @@ from regbench.data.outliers import usual_range
 from regbench.data.tables.cells import Table, Text, is_missing
 from regbench.data.tables.columns import FEW_VALUES, Categories, Spelling, is_boolean, kind_of, read_categories
 from regbench.data.tables.numbers import parse, read_numbers
-from regbench.data.targets import EXAMPLES_PER_CLASS, class_targets, describe, make_targets
+from regbench.data.targets import EXAMPLES_PER_CLASS, class_targets, describe, make_targets, several_targets
+from regbench.errors import BadInput
 
 WORD_MARKS = "na|n/a|nat|null"  # marks of a missing cell that could also be labels
 USUAL_MARKED_SHARE = 0.2  # of rows; a mark that is commoner may well be a class
 WILD_GAP = 100  # A target is wild only beyond a wider gap than an input, since it cannot be mended.
 
 
-def without_missing_targets(table: Table, column: str, missing_target: str) -> tuple[Table, np.ndarray]:
-    """The table of the rows that have a target, and which rows those are."""
+def possible_names(target: str | list[str]) -> list[str]:
+    """The columns that `dataset.target` may mean. What reads as a list may also be one name with brackets."""
+    return [target] if isinstance(target, str) else [f"[{','.join(target)}]", *target]
+
+
+def target_columns(table: Table, target: str | list[str]) -> list[str]:
+    whole, *listed = possible_names(target)
+    if not listed or table.find(whole):
+        return [table.choose("target", whole)]
+    columns = [table.choose("target", name) for name in listed]
+    if repeated := [column for column, count in Counter(columns).items() if count > 1]:
+        raise BadInput(f"dataset.target names the column {repeated[0]!r} twice. Name each once.")
+    return columns
+
+
+def without_missing_targets(table: Table, columns: Sequence[str], missing_target: str) -> tuple[Table, np.ndarray]:
+    """The table of the rows that have every target, and which rows those are."""
+    if columns[1:] and missing_target == "label":
+        raise BadInput("dataset.missing_target=label makes a class, which several target columns do not have.")
+    missing = np.logical_or.reduce([_missing_targets(table, column, missing_target) for column in columns])
+    if missing.all():
+        raise BadInput(f"Every row of {table.name} lacks one of its targets. If an empty cell means no, write 0 there.")
+    lacking = "an empty target" if columns[1:] else "no target"
+    rows, note = np.flatnonzero(~missing), f"Rows of {table.name} with {lacking}, left out: {missing.sum():,}."
+    return table.subset(rows, note) if missing.any() else table, rows
+
+
+def _missing_targets(table: Table, column: str, missing_target: str) -> np.ndarray:
     missing = is_missing(cells := table.columns[column])
     if missing_target == "label":
         missing = is_missing(_with_marks(table, column))
@@ -33,8 +61,7 @@ def without_missing_targets(table: Table, column: str, missing_target: str) -> t
         raise table.fault(column, missing, "The target is missing in every row: fill it in.")
     if missing.any() and missing_target == "refuse":
         raise table.fault(column, missing, "The target is missing: fill it in, or set dataset.missing_target=drop.")
-    rows, note = np.flatnonzero(~missing), f"Rows of {table.name} with no target, left out: {missing.sum():,}."
-    return table.subset(rows, note) if missing.any() else table, rows
+    return missing
 
 
 def _with_marks(table: Table, column: str) -> Text:
@@ -59,10 +86,15 @@ def _refuse_doubtful_mark(table: Table, column: str, labels: Text) -> None:
 
 
 def read_target(
-    tables: Sequence[Table], name: str, task: str, spelling: Spelling, marks: bool
+    tables: Sequence[Table], target: str | list[str], task: str, spelling: Spelling, marks: bool
 ) -> tuple[Targets, tuple[str, ...]]:
     """The first table decides whether it holds numbers. With `marks`, NA is a label. Notes come with the targets."""
-    found = [(table, table.choose("target", name)) for table in tables]
+    columns = [target_columns(table, target) for table in tables]
+    if columns[0][1:]:
+        values = np.concatenate([several_numbers(*pair) for pair in zip(tables, columns, strict=True)])
+        targets = several_targets(values, columns[0], task, f"dataset.target in {tables[0].name}")
+        return targets, (describe(targets, f"{columns[0][0]} and {len(columns[0]) - 1:,} more"),)
+    found = [(table, names[0]) for table, names in zip(tables, columns, strict=True)]
     main, column = found[0]
     where = f"the target {column!r} in {main.name}"
     if task == "auto" and column in main.categorical:
@@ -86,21 +118,34 @@ def read_labels(table: Table, column: str, spelling: Spelling, marks: bool) -> C
     return read_categories(table, column, spelling)
 
 
-def target_numbers(table: Table, column: str) -> np.ndarray:
-    numbers = read_numbers(table, column, "; a target of labels takes dataset.task=classification")[0]
+def several_numbers(table: Table, columns: Sequence[str]) -> np.ndarray:
+    remedy = ", since each of several targets must be 0 or 1, or an amount"
+    return np.stack([target_numbers(table, column, remedy) for column in columns], axis=1, dtype=np.float32)
+
+
+def target_numbers(
+    table: Table, column: str, remedy: str = "; a target of labels takes dataset.task=classification"
+) -> np.ndarray:
+    numbers = read_numbers(table, column, remedy)[0]
     if (missing := np.isnan(numbers)).any():
         problem = "The target is missing: fill it in, or train with dataset.missing_target=drop, or =label for a class."
         raise table.fault(column, missing, problem)
     return numbers
 
 
-def refuse_wild_targets(tables: Sequence[Table], name: str, values: np.ndarray) -> None:
+def refuse_wild_targets(tables: Sequence[Table], target: str | list[str], values: np.ndarray) -> None:
+    for output, amounts in enumerate(values.T):
+        _refuse_wild(tables, [target_columns(table, target)[output] for table in tables], amounts)
+
+
+def _refuse_wild(tables: Sequence[Table], columns: Sequence[str], values: np.ndarray) -> None:
     centre, reach = usual_range(np.sort(values[: len(tables[0])]), WILD_GAP)
     wild = np.abs(values - centre) > WILD_GAP * reach
-    for table, part in zip(tables, np.split(wild, np.cumsum([len(table) for table in tables[:-1]])), strict=True):
+    parts = np.split(wild, np.cumsum([len(table) for table in tables[:-1]]))
+    for table, column, part in zip(tables, columns, parts, strict=True):
         if part.any():
             raise table.fault(
-                table.choose("target", name),
+                column,
                 part,
                 f"The other targets lie within {reach:.3g} of {centre:.3g}, so this would swamp every figure. Mend or "
                 "empty the cell or, if it is right, set dataset.outliers=keep.",
