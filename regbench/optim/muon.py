@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from regbench.errors import BadInput
+from regbench.models.roles import parameters_by_role
 from regbench.optim.optimizers import AdamW
 from regbench.settings import ShareBelowOne
 
@@ -23,12 +24,13 @@ class Muon(AdamW):
 
     momentum: ShareBelowOne
 
+    def check(self, model: nn.Module) -> None:
+        if not _hidden_weights(model):
+            raise BadInput("optimizer=muon acts on hidden layers, and this model has none. Use optimizer=adamw.")
+
     def attach(self, model: nn.Module, others: Sequence[Tensor] = ()) -> None:
         super().attach(model, others)
-        embeddings = {id(layer.weight) for layer in model.modules() if isinstance(layer, nn.Embedding)}
-        self.hidden = {id(weight) for weight in self.groups["weights"].parameters[:-1]} - embeddings
-        if not self.hidden:
-            raise BadInput("optimizer=muon acts on hidden layers, and this model has none. Use optimizer=adamw.")
+        self.hidden = {id(weight) for weight in _hidden_weights(model, others)}
 
     def update(self, parameters: list[Tensor], decay: float, skip: Tensor | None) -> None:
         if others := [parameter for parameter in parameters if id(parameter) not in self.hidden]:
@@ -44,6 +46,12 @@ class Muon(AdamW):
 
     def reach(self, parameter: Tensor) -> None:
         return None
+
+
+def _hidden_weights(model: nn.Module, others: Sequence[Tensor] = ()) -> set[Tensor]:
+    own = set(others)
+    weights = [weight for weight in parameters_by_role(model)["weights"] if weight not in own]
+    return set(weights[:-1]) - {layer.weight for layer in model.modules() if isinstance(layer, nn.Embedding)}
 
 
 def orthogonalized(matrix: Tensor) -> Tensor:

@@ -30,6 +30,9 @@ class Optimizer:
     kind = "adam"  # sgd, adam or adamw: the one whose learning rate and weight decay it is most like
     lr: Positive | Auto
 
+    def check(self, model: nn.Module) -> None:
+        """Refuses a model that it cannot train."""
+
     def attach(self, model: nn.Module, others: Sequence[Tensor] = ()) -> None:
         """It is called again when a regularizer adds parameters. `others` are theirs, and are never decayed."""
         if not hasattr(self, "groups"):

@@ -63,6 +63,7 @@ def prepare(config: Mapping[str, Any], like: Plan | None = None) -> Plan:
         architecture, data, model, chosen = like.parts.architecture, like.data, like.model, like.config
     else:
         architecture, data, model, chosen = _data_and_model(config, options, norm)
+    optimizer.check(model)
     task = choose_task(data, options.loss, options.metric, options.threshold)
 
     batch_size = defaults.default_batch_size(data) if options.batch_size == "auto" else options.batch_size
