@@ -2,8 +2,8 @@
 defaults:
   - _self_
   - dataset: fashion_small
-  - norm: batch
-  - optimizer: sgd
+  - norm: auto
+  - optimizer: auto
   - model: auto
   - schedule: cosine
   - reg: []

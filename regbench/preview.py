@@ -71,7 +71,7 @@ def _seen(plan: Plan, shown: Split) -> Tensor:
     """Draws again while nothing has changed, since some regularizers skip whole batches."""
     state, clean = State(plan), as_bytes(shown.stored())
     for _ in range(ATTEMPTS):
-        (batch,) = batches(shown, replace(plan, batch_size=len(shown)), state.stack, state.streams["order"])
+        (batch,) = batches(shown, replace(plan, batch_size=len(shown), passes=1), state.stack, state.streams["order"])
         batch = state.stack.batch(batch)
         for inputs in (batch.inputs, *batch.views.values()):
             images = as_bytes(inputs.detach().clamp(0, 1))[batch.indices.argsort()].cpu()

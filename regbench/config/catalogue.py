@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.resources import files
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import yaml
 
 from regbench.errors import BadInput, suggest
 
@@ -76,3 +78,9 @@ def packaged_targets() -> dict[str, dict[str, str]]:
         group: {name: found[1] for name, entry in entries.items() if (found := TARGET_LINE.search(entry.text))}
         for group, entries in Catalogue().groups.items()
     }
+
+
+@cache
+def packaged_node(group: str, choice: str) -> dict[str, Any]:
+    """What `group=choice` would put in a config, for a file that draws on no other."""
+    return {"choice": choice, **yaml.safe_load((PACKAGED / group / f"{choice}.yaml").read_bytes())}

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from regbench.config.catalogue import packaged_targets
+from regbench.config.catalogue import packaged_node, packaged_targets
 from regbench.config.keys import Config, flatten, with_values
-from regbench.data.migration import from_format_1
+from regbench.data.migration import CSV, from_format_1
 
 PREFIX = "regbench:"
 NEW_IN_FORMAT_2 = {"accumulate": 1, "clip_norm": None, "loss": None, "threshold": None}
@@ -23,7 +23,15 @@ def from_stored(config: Mapping[str, Any], file_format: int) -> Config:
     if file_format > 1:
         return _with_targets(config, lambda target, choices: choices.get(target.removeprefix(PREFIX), target))
     config = _with_targets({**NEW_IN_FORMAT_2, **config}, _moved)
-    return config | {"dataset": from_format_1(config["dataset"])}
+    return config | {"dataset": from_format_1(config["dataset"]), "model": _model_of_format_1(config)}
+
+
+def _model_of_format_1(config: Config) -> dict[str, Any]:
+    """`model=auto` gave a table the MLP."""
+    model = config["model"]
+    if model.get("_target_") != packaged_targets()["model"]["auto"] or config["dataset"].get("_target_") != CSV:
+        return model
+    return packaged_node("model", "mlp") | {k: model[k] for k in ("widths", "init_std") if model[k] != "auto"}
 
 
 def _moved(target: str, choices: dict[str, str]) -> str:

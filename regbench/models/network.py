@@ -8,7 +8,7 @@ from typing import Literal, Self
 import torch
 from torch import Tensor, nn
 
-from regbench.data.dataset import Dataset
+from regbench.data.dataset import Dataset, Split
 from regbench.data.schema import Schema
 from regbench.errors import BadInput
 from regbench.models import fusing
@@ -52,6 +52,12 @@ class Architecture(ABC):
     def rebuild(self, schema: Schema, norm: Norm) -> nn.Module:
         """The same module, for saved weights to go into. It downloads nothing."""
         return self.build(schema, norm)
+
+    def fit_inputs(self, model: "Network", train: Split) -> None:  # noqa: B027 (most models need nothing)
+        """Sets what the new model takes from train's inputs before any training."""
+
+    def check_batch(self, examples: int) -> None:  # noqa: B027
+        """Refuses to train on so few examples at once, if it cannot."""
 
     def image_shape(self, schema: Schema) -> tuple[int, ...]:
         if schema.kind != "images":

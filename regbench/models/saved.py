@@ -24,6 +24,7 @@ from regbench.models.norms import BatchNorm, GroupNorm, InstanceNorm, LayerNorm,
 from regbench.models.residual import PreActResNet18, ResNet18, WideResNet
 from regbench.models.sequences import FCN, TextCNN
 from regbench.models.simple import CNN, MLP, Linear
+from regbench.models.tabular import Tabular
 from regbench.models.trained import TrainedModel
 from regbench.models.transformer import Transformer
 from regbench.models.vit import ViT
@@ -38,6 +39,7 @@ TRUST_ADVICE = "If you trust its author, add --trust (reg.distill.trust=true for
 ARCHITECTURES: dict[str, type[Architecture]] = {
     "linear": Linear,
     "mlp": MLP,
+    "tabular": Tabular,
     "cnn": CNN,
     "resnet18": ResNet18,
     "preact_resnet18": PreActResNet18,

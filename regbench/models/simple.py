@@ -11,9 +11,8 @@ from regbench.errors import BadInput
 from regbench.models.memory import within_memory
 from regbench.models.network import Architecture, HiddenLayer, LayerWithDropout, refuse_kind
 from regbench.models.norms import NoNorm, Norm, OwnNorm, before_norm, normalize_and_pool
-from regbench.models.sequences import FCN, TextCNN
 from regbench.models.tokens import Embedding, EveryPlace
-from regbench.settings import Auto, NonNegative, Range
+from regbench.settings import NonNegative, Range
 
 Width = Annotated[int, Range(1, 16_384)]
 EMBEDDING_WIDTH = 32  # of the MLP's tokens
@@ -34,7 +33,7 @@ class MLP(Architecture):
 
     @within_memory()
     def build(self, schema: Schema, norm: Norm) -> nn.Module:
-        _check_layers(self.widths, norm)
+        check_layers(self.widths, norm)
         layers: list[nn.Module] = [nn.Flatten()]
         features = math.prod(schema.shape)
         if schema.kind == "tokens":
@@ -44,7 +43,7 @@ class MLP(Architecture):
             linear = before_norm(nn.Linear(features, width), norm)
             layers += [linear, norm.layer(width), nn.ReLU(), LayerWithDropout("units")]
             features = width
-        return _initialized(nn.Sequential(*layers, nn.Linear(features, schema.outputs)), self.init_std)
+        return initialized(nn.Sequential(*layers, nn.Linear(features, schema.outputs)), self.init_std)
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class CNN(Architecture):
 
     @within_memory()
     def build(self, schema: Schema, norm: Norm) -> nn.Module:
-        _check_layers(self.widths, norm)
+        check_layers(self.widths, norm)
         if schema.kind == "tokens":
             raise refuse_kind("images, signals or rows", schema)
         shape = schema.shape
@@ -69,31 +68,7 @@ class CNN(Architecture):
             channels, size = width, block.pooled_size
         linear = nn.Linear(channels * math.prod(size), self.hidden)
         layers += [FlattenByPosition(), linear, nn.ReLU(), LayerWithDropout("units")]
-        return _initialized(nn.Sequential(*layers, nn.Linear(self.hidden, schema.outputs)), self.init_std)
-
-
-@dataclass(frozen=True)
-class ByData(Architecture):
-    widths: list[Width] | Auto
-    init_std: NonNegative | None
-
-    def for_data(self, schema: Schema) -> Architecture:
-        if schema.kind == "images":
-            return CNN([32, 64] if self.widths == "auto" else self.widths, 128, self.init_std)
-        if schema.kind in ("signals", "tokens") and self.init_std is not None:
-            raise BadInput(
-                f"model.init_std is not a key of the model for {schema.kind}. Leave it out, or use model=mlp."
-            )
-        if schema.kind == "signals":
-            return FCN([32, 64, 32] if self.widths == "auto" else self.widths)
-        if schema.kind == "tokens":
-            if self.widths != "auto":
-                raise BadInput("model.widths is not a key of the model for tokens. Set model=text_cnn and its keys.")
-            return TextCNN(64, 64, [3, 4, 5])
-        return MLP([256, 256] if self.widths == "auto" else self.widths, self.init_std)
-
-    def build(self, schema: Schema, norm: Norm) -> nn.Module:
-        return self.for_data(schema).build(schema, norm)
+        return initialized(nn.Sequential(*layers, nn.Linear(self.hidden, schema.outputs)), self.init_std)
 
 
 class ConvBlock(nn.Module):
@@ -121,12 +96,12 @@ class FlattenByPosition(nn.Module):
         return x.permute(0, 2, 3, 1).flatten(1)
 
 
-def _check_layers(widths: list[int], norm: Norm) -> None:
+def check_layers(widths: list[int], norm: Norm) -> None:
     if not widths and not isinstance(norm, NoNorm | OwnNorm):
         raise BadInput("This model has no hidden layer for a norm to act on. Use norm=none, or model=mlp with widths.")
 
 
-def _initialized(model: nn.Module, std: float | None) -> nn.Module:
+def initialized(model: nn.Module, std: float | None) -> nn.Module:
     for layer in model.modules():
         if std is not None and isinstance(layer, nn.Linear | nn.Conv2d):
             nn.init.normal_(layer.weight, std=std)

@@ -94,6 +94,7 @@ class Plan:
     epochs: int
     steps: int
     steps_per_epoch: int
+    passes: int = 1  # over the train split in an epoch
     warmup_steps: int
     batch_size: int
     accumulate: int

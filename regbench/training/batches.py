@@ -28,7 +28,7 @@ def batch_sizes(examples: int, batch_size: int) -> list[int]:
 
 def batches(split: Split, plan: Plan, stack: Stack, rng: Stream, first_step: int = 0) -> Iterator[Batch]:
     """One epoch, in the order that `rng` gives."""
-    schema, sizes = plan.data.schema, batch_sizes(len(split), plan.batch_size)
+    schema, sizes = plan.data.schema, batch_sizes(len(split) * plan.passes, plan.batch_size)
     values_each = max(math.prod(schema.shape), schema.outputs)
     per_chunk = max(min(CHUNK_EXAMPLES, CHUNK_VALUES // values_each) // plan.batch_size, 1)
     # A chunk is augmented at once, so it ends where a regularizer is switched on or off.
@@ -36,7 +36,8 @@ def batches(split: Split, plan: Plan, stack: Stack, rng: Stream, first_step: int
     chunks = [
         sizes[start:stop] for start, stop in pairwise(sorted({*range(0, len(sizes), per_chunk), *switches, len(sizes)}))
     ]
-    order = send(torch.from_numpy(rng.host.permutation(len(split))), split.rows.device)
+    passes = [torch.from_numpy(rng.host.permutation(len(split))) for _ in range(plan.passes)]
+    order = send(torch.cat(passes), split.rows.device)
     class_weights = send(torch.tensor(schema.class_weights), rng.device) if schema.class_weights else None
     parts = order.split(list(map(sum, chunks)))
     stored = split.in_turn(parts, derive_seed(plan.seed, "items", first_step))

@@ -55,24 +55,28 @@ def prepare(config: Mapping[str, Any], like: Plan | None = None) -> Plan:
     options = build("", Options, {key: value for key, value in config.items() if not isinstance(value, dict)})
     if own_code(config):
         make_importable()
-    norm = instantiate("norm", config["norm"], Norm)
-    optimizer = choose_optimizer(config["optimizer"])
     schedule = instantiate("schedule", config["schedule"], Schedule)
     device = hardware.choose_device(options.device)
     if like:
         architecture, data, model, chosen = like.parts.architecture, like.data, like.model, like.config
     else:
-        architecture, data, model, chosen = _data_and_model(config, options, norm)
+        architecture, data, model, chosen = _data_and_model(config, options)
+    config = defaults.with_usual_parts(config, architecture)
+    norm = instantiate("norm", config["norm"], Norm)
+    optimizer = choose_optimizer(config["optimizer"])
     optimizer.check(model)
     task = choose_task(data, options.loss, options.metric, options.threshold)
 
-    batch_size = defaults.default_batch_size(data) if options.batch_size == "auto" else options.batch_size
-    examples_at_once = min(batch_size, len(data.train)) // options.accumulate
+    passes = defaults.passes_in_epoch(data, architecture)
+    batch_size = defaults.default_batch_size(data, architecture) if options.batch_size == "auto" else options.batch_size
+    largest_batch = min(batch_size, passes * len(data.train))
+    examples_at_once = largest_batch // options.accumulate
     if not examples_at_once:
         raise BadInput(f"accumulate={options.accumulate} is more pieces than a batch has examples. Lower it.")
-    check_batch_size(model, min(batch_size, len(data.train)))
-    steps_per_epoch = len(batch_sizes(len(data.train), batch_size))
-    epochs, steps = _length(options, data, batch_size, steps_per_epoch)
+    check_batch_size(model, largest_batch)
+    architecture.check_batch(examples_at_once)
+    steps_per_epoch = len(batch_sizes(passes * len(data.train), batch_size))
+    epochs, steps = _length(options, defaults.default_epochs(data, architecture, batch_size), steps_per_epoch)
     if optimizer.lr == "auto":
         optimizer.lr = defaults.default_learning_rate(data, architecture, optimizer.kind)
     work = hardware.batch_work(model, data.schema, examples_at_once)
@@ -89,6 +93,7 @@ def prepare(config: Mapping[str, Any], like: Plan | None = None) -> Plan:
         epochs=epochs,
         steps=steps,
         steps_per_epoch=steps_per_epoch,
+        passes=passes,
         warmup_steps=schedule.warmup_steps(steps),
         batch_size=batch_size,
         accumulate=options.accumulate,
@@ -98,7 +103,7 @@ def prepare(config: Mapping[str, Any], like: Plan | None = None) -> Plan:
         precision=hardware.DTYPES[precision],
         threads=threads,
     )
-    plan, stack = with_stack(plan, config["reg"])
+    plan, stack = with_stack(plan, defaults.usual_stack(config, plan))
     resolved = {**config, **asdict(options), "dataset": chosen["dataset"], "model": chosen["model"], "reg": stack}
     for group, part in {"norm": norm, "optimizer": optimizer, "schedule": schedule}.items():
         resolved[group] = {"choice": config[group]["choice"], **as_config(part)}
@@ -109,7 +114,7 @@ def prepare(config: Mapping[str, Any], like: Plan | None = None) -> Plan:
 
 
 def _data_and_model(
-    config: Mapping[str, Any], options: Options, norm: Norm
+    config: Mapping[str, Any], options: Options
 ) -> tuple[Architecture, Dataset, Network, dict[str, Any]]:
     """Also returns the config's `dataset` and `model` nodes, resolved."""
     architecture = choose_architecture({key: value for key, value in config["model"].items() if key != "init_from"})
@@ -118,8 +123,10 @@ def _data_and_model(
     if data.class_weights is not None:
         data = replace(data, schema=replace(data.schema, class_weights=tuple(data.class_weights.tolist())))
     architecture = architecture.for_data(data.schema)
+    norm = instantiate("norm", defaults.with_usual_parts(config, architecture)["norm"], Norm)
     with seeded(options.seed, "weights"):
         model = Network(architecture.build(data.schema, norm), data.schema)
+    architecture.fit_inputs(model, data.train)
     data = replace(data, notes=(*data.notes, *getattr(model.body, "notes", ())))
 
     model_node = {"choice": config["model"]["choice"], **as_config(architecture)}
@@ -131,10 +138,10 @@ def _data_and_model(
     return architecture, data, model, {"dataset": source, "model": model_node}
 
 
-def _length(options: Options, data: Dataset, batch_size: int, steps_per_epoch: int) -> tuple[int, int]:
+def _length(options: Options, usual_epochs: int, steps_per_epoch: int) -> tuple[int, int]:
     """The run's epochs and steps."""
     if options.steps is None:
-        epochs = defaults.default_epochs(data, batch_size) if options.epochs == "auto" else options.epochs
+        epochs = usual_epochs if options.epochs == "auto" else options.epochs
         return epochs, epochs * steps_per_epoch
     epochs = math.ceil(options.steps / steps_per_epoch)
     if options.epochs not in ("auto", epochs):

@@ -9,13 +9,13 @@ import regbench
 from regbench.training.loop import train_epoch
 from tests.training.tiny import COMPOSER, run_command, state_of, write_images
 
-NORMS = sorted(COMPOSER.catalogue.groups["norm"])
-FOR_SEQUENCES = ("fcn", "text_cnn", "transformer")  # They have tests of their own.
+NORMS = sorted(COMPOSER.catalogue.groups["norm"].keys() - {"auto"})
+NOT_FOR_IMAGES = ("fcn", "text_cnn", "transformer", "tabular")  # They have tests of their own.
 # Those that need no further key; the narrow widths keep the tests quick.
 MODELS = {
     name: [f"model.width={1 if 'wrn' in name else 8}"] if "width" in entry.keys else []
     for name, entry in COMPOSER.catalogue.groups["model"].items()
-    if "name" not in entry.keys and "???" not in entry.text and name not in FOR_SEQUENCES
+    if "name" not in entry.keys and "???" not in entry.text and name not in NOT_FOR_IMAGES
 }
 CANNOT = [("mlp", "instance"), *(("linear", norm) for norm in NORMS if norm not in ("none", "own"))]
 

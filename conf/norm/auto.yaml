@@ -1,0 +1,1 @@
+# none for model=tabular, and batch for the others.

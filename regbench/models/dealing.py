@@ -1,0 +1,33 @@
+"""Deals the rows of a batch to several layers in turn, as cards are dealt, so that one operation computes them all."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def deal(rows: Tensor, hands: int) -> Tensor:
+    """From (rows, features) to (hands, rows of each, features). Rows of zeros fill up the last round."""
+    if missing := -rows.shape[0] % hands:
+        rows = F.pad(rows, (0, 0, 0, missing))
+    return rows.unflatten(0, (-1, hands)).transpose(0, 1)
+
+
+def collect(dealt: Tensor, rows: int) -> Tensor:
+    """The inverse of `deal`."""
+    return dealt.transpose(0, 1).flatten(0, 1)[:rows]
+
+
+class DealtLinear(nn.Linear):
+    """Several linear layers that take the rows in turn. Its weight has a row for each unit of each."""
+
+    def __init__(self, inputs: int, outputs: int, hands: int) -> None:
+        super().__init__(inputs, hands * outputs)
+        self.hands = hands
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.hands == 1:
+            return super().forward(input)
+        dealt, weights = deal(input, self.hands), self.weight.unflatten(0, (self.hands, -1)).mT
+        if self.bias is None:
+            return collect(dealt @ weights, input.shape[0])
+        return collect(torch.baddbmm(self.bias.view(self.hands, 1, -1), dealt, weights), input.shape[0])
