@@ -99,7 +99,7 @@ def test_values_may_refer_to_others():
     ("text", "folder"),
     [
         ("runs/${name}_${seed}", "runs/mine3_3"),
-        ("runs/${hydra:runtime.choices.model}/${norm.choice}", "runs/mlp/batch"),
+        ("runs/${hydra:runtime.choices.model}/${schedule.choice}", "runs/mlp/cosine"),
         ("runs/${hydra.job.override_dirname}", "runs/model=mlp,name=mine3,seed=3"),
     ],
 )
