@@ -12,7 +12,7 @@ from regbench.report.sections import Report, Section, data_name, ranked
 from regbench.report.statistics import Estimate
 from regbench.report.tables import Column, Table, number_columns, with_unit
 from regbench.report.verdicts import compare
-from regbench.runs.result import RESULT
+from regbench.runs.result import RESULT, Result, result_so_far
 from regbench.wording import counted, plain
 
 FINALISTS, BEST = "finalists", "best"
@@ -47,7 +47,21 @@ def tuning_report(folder: Path, state: Mapping[str, Any], trials: Trials) -> Rep
         comparison.p = comparison.unadjusted_p
         found.comparisons, found.baselines = {winner: comparison}, dict.fromkeys([winner, bare[0]], bare[0])
     found.exhibits = [_what_mattered(winner, state, trials)]
+    if state.get("peers") and (best := result_so_far(folder / BEST)) and best["status"] == "finished":
+        found.exhibits.append(_beside_peers(best, state["peers"]))
     return found
+
+
+def _beside_peers(best: Result, peers: Mapping[str, Mapping[str, float]]) -> Table:
+    metric, networks = best["metric"], best["config"]["model"].get("ensemble", 1)
+    winner = "the winner" + (f", an ensemble of {networks}" if networks > 1 else "")
+    rows = {winner: {split: own[metric] for split, own in best["metrics"].items()}, **dict(sorted(peers.items()))}
+    figures = {
+        split: [None if own.get(split) is None else Estimate(own[split], 1) for own in rows.values()]
+        for split in ("dev", "test")
+    }
+    title = f"Beside scikit-learn's models on the same rows, in {with_unit(metric)}. Those are not tuned."
+    return Table(title, Column("model", list(map(plain, rows))), [number_columns(figures, metric)])
 
 
 def _what_mattered(winner: Group, state: Mapping[str, Any], trials: Trials) -> Table:
@@ -58,7 +72,8 @@ def _what_mattered(winner: Group, state: Mapping[str, Any], trials: Trials) -> T
     def less(first: float | None, second: float | None) -> Estimate | None:
         return None if first is None or second is None else Estimate(first - second, 1)
 
-    names = sorted((n for n in state["candidates"] if n in trials), key=lambda name: name not in winner.stack)
+    tried = {name for stack in trials for name in stack.split("+")}
+    names = sorted((n for n in state["candidates"] if n in tried), key=lambda name: name not in winner.stack)
     chosen, in_winner = winner.search.chosen if winner.search else {}, []
     for name in names:
         own = {key.rpartition(".")[2]: value for key, value in chosen.items() if regularizer_of(key) == name}

@@ -6,13 +6,19 @@ import sys
 
 import numpy as np
 import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss, root_mean_squared_error
 
 import regbench
 from regbench.cli.main import main
 from regbench.studies.manifest import read_manifest
+from regbench.studies.peers import BOOSTING, LINEAR, Peer, arrays, peer_figures
 from regbench.studies.search.asked import parse_budget
+from regbench.training.prepare import prepare
+from tests.models.test_tabular import as_regression, write_table
 from tests.runs.crashes import assert_same_run, killed_at, result_of, with_trouble
-from tests.training.tiny import run_command
+from tests.training.tiny import config_of, run_command
 
 SMALL = ["model=mlp", "model.widths=[16]", "batch_size=32", "device=cpu", "workers=2"]
 SEARCH = ["epochs=4", "+reg=dropout+weight_decay+mixup", "--trials=22"]
@@ -110,6 +116,37 @@ def test_small_data_is_cross_validated_and_refit_reaches_only_the_winner(tmp_pat
     best = result_of(tmp_path / "t/best")
     assert best["data"]["sizes"] == {"train": 84, "test": 100} and best["config"]["dataset"]["folds"] is None
     assert "early_stopping" not in capsys.readouterr().err
+
+
+def test_on_a_table_it_starts_from_a_good_stack_and_ends_with_an_ensemble_beside_its_peers(tmp_path, capsys):
+    table, folder = [*write_table(tmp_path / "table.csv"), "dataset.dev_size=30", "metric=loss"], tmp_path / "tuned"
+    small = ["model.widths=[8]", "epochs=2", "batch_size=256", "workers=2", "--trials=2"]
+    assert main(["tune", *table, *small, f"hydra.run.dir={folder}"]) == 0
+    first, _, _ = trials_in(folder)["dropout+early_stopping+weight_decay", 0]
+    assert (first["optimizer.lr"], first["reg.dropout.p"], first["reg.weight_decay.lam"]) == (0.01, 0.1, 0.3)
+    winner = next(line for line in capsys.readouterr().out.splitlines() if line.startswith("Winner: "))
+    assert "model.ensemble=8 batch_size=2048" in winner
+    run_command(tmp_path / "again", *shlex.split(winner)[3:])
+    assert_same_run(folder / "best", tmp_path / "again")
+
+    plan = prepare(config_of(*table))
+    train, dev, (x, y) = (arrays(plan, split) for split in plan.data.splits.values())
+    boosting = HistGradientBoostingClassifier(max_iter=1000, early_stopping=True, n_iter_no_change=20)
+    theirs = {LINEAR: LogisticRegression().fit(*train), BOOSTING: boosting.fit(*train, X_val=dev[0], y_val=dev[1])}
+    shown = repr(regbench.results(folder))
+    for name, model in theirs.items():
+        assert state_in(folder)["peers"][name]["test"] == pytest.approx(log_loss(y, model.predict_proba(x)), rel=1e-3)
+        assert name in shown
+
+
+def test_peers_answer_in_the_targets_units_and_boosting_says_when_its_time_ran_out(tmp_path):
+    config = config_of(*as_regression(write_table(tmp_path / "table.csv", rows=300)))
+    plan = prepare(config)
+    train, test = plan.data.train, plan.data.test
+    answers = Ridge().fit(arrays(plan, train)[0], train.targets).predict(arrays(plan, test)[0])
+    rmse = peer_figures(Peer(LINEAR, config))[1]["test"]["rmse"]
+    assert rmse == pytest.approx(root_mean_squared_error(test.targets, answers), rel=1e-4)
+    assert "out of time after 25 rounds" in peer_figures(Peer(BOOSTING, config, seconds=0))[0]
 
 
 def test_candidates_fit_the_data_and_the_model(tmp_path):

@@ -5,6 +5,7 @@ however the workers' timing falls, and whether or not it was interrupted.
 """
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
@@ -35,6 +36,7 @@ class Cell:
     lag: int = 1
     trials: dict[int, Trial] = field(default_factory=dict)  # those that have ended
     running: dict[int, Trial] = field(default_factory=dict)
+    openings: Sequence[Mapping[str, float]] = ()  # its first trials, where good ones are known: multiples of the usual
 
     @property
     def settings(self) -> int:
@@ -100,6 +102,8 @@ class Cell:
     def _opening(self, start: Setting | None) -> list[Point]:
         """A baseline tries rates far apart. Any other stack tries `start`, the defaults, and a long and strong run."""
         usual = {knob.key: knob.values[knob.usual] for knob in self.knobs}
+        if self.openings:
+            return [self._point({key: usual[key] * times.get(key, 1) for key in usual}) for times in self.openings]
         if start is None:
             return [self._point(usual | {RATE: usual.get(RATE, 0) * factor}) for factor in OPENING_RATES]
         strong = {

@@ -57,7 +57,10 @@ def scoring_cost(plan: Plan) -> float:
     """How many times as long as a trial a run takes, since it scores three splits after every epoch."""
     assert plan.data.dev is not None
     scored = 2 * len(plan.data.dev) + len(plan.data.test)
-    return 1 + scored / (3 * len(plan.data.train))  # a forward pass costs about a third of a training step
+    scored *= getattr(plan.parts.architecture, "members", 1)  # each of which scores every example
+    return 1 + scored / (
+        3 * plan.passes * len(plan.data.train)
+    )  # a forward pass costs about a third of a training step
 
 
 def _own_spans(config: Config, resolved: Mapping[str, Any], stated: Collection[str]) -> dict[str, Span]:

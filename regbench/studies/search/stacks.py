@@ -12,6 +12,7 @@ from regbench.execution.pool import Pool
 from regbench.studies.search.cell import Cell
 from regbench.studies.search.knobs import Knob
 from regbench.studies.search.schedule import TRIALS_BEFORE_OTHERS, logged_trials, search
+from regbench.studies.search.tabular import OPENINGS
 from regbench.studies.search.trial import Trial
 from regbench.studies.study import Study
 
@@ -32,6 +33,10 @@ class StackSearch:
         self.limits: dict[Cell, int] = {}
         self.parents: dict[Cell, tuple[Cell, int]] = {}
         self.baseline = self.cell(self.base)
+        # Where a stack is known to be good, it is searched first, and just as the baseline is.
+        self.proven = self.cell(self.base | set(state["proven"])) if state.get("proven") else None
+        if self.proven:
+            self.baseline.openings = self.proven.openings = OPENINGS
 
     def cell(self, stack: frozenset[str]) -> Cell:
         if stack not in self.cells:
@@ -71,12 +76,12 @@ class StackSearch:
     def _rounds(self, most: float, time_used: Callable[[], float]) -> Iterator[dict[Cell, int]]:
         """Each round says how many trials some cells are to have by its end."""
         first = int(max(min(TRIALS_BEFORE_OTHERS, SHARE_FOR_BASELINE * most), 1))
-        yield {self.baseline: first}
+        yield dict.fromkeys([self.proven, self.baseline] if self.proven else [self.baseline], first)
         singles = [self._grown(self.baseline, name) for name in self.kinds]
         step = max(self.study.at_once, NEW_STACKS)
         for start in range(0, len(singles), step):  # the likeliest to help come first, so the rest may be left out
             is_late = max(sum(self.limits.values()) / most, time_used()) > SHARE_FOR_OPENING
-            if start and is_late and not singles[start].trials:
+            if (start or self.proven) and is_late and not singles[start].trials:
                 break
             yield dict.fromkeys(singles[start : start + step], FIRST_LOOK if most > 4 * len(singles) else 2)
         for _ in count():

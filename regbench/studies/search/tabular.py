@@ -1,0 +1,51 @@
+"""What a tuning knows of `model=tabular`, whose runs are dear and whose good settings lie close together."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from regbench.config.request import RunSpec
+from regbench.regularizers.base import Plan
+from regbench.studies.search.asked import Asked
+from regbench.studies.search.knobs import LENGTH, RATE, Span
+
+DROPOUT, DECAY = "reg.dropout.p", "reg.weight_decay.lam"
+PROVEN = ("dropout", "weight_decay", "early_stopping")  # the stack that is searched first, beside the baseline
+# Their first trials, as multiples of the usual values: the defaults, then for a table with little noise and with much.
+OPENINGS: tuple[dict[str, float], ...] = (
+    {},
+    {LENGTH: 2, DECAY: 0.5, DROPOUT: 0.3},
+    {LENGTH: 0.5, RATE: 0.7, DECAY: 3, DROPOUT: 2},
+)
+SPANS = {
+    RATE: Span("times", 0.3, 2, widens=False),
+    LENGTH: Span("times", 0.3, 3, widens=False),
+    DROPOUT: Span("log", 0.01, 0.5, widens=False),
+    DECAY: Span("times", 0.1, 10),
+}
+MOST_NETWORKS = 8
+STEPS_FOR_FOLDS = 4  # of one run, for each second of the budget. With more, folds would leave too few trials.
+
+
+def with_narrow_spans(asked: Asked) -> Asked:
+    return replace(asked, spans=asked.spans | {key: span for key, span in SPANS.items() if key not in asked.own_spans})
+
+
+def affords_folds(plan: Plan, budget: float | None) -> bool:
+    return budget is None or plan.steps <= STEPS_FOR_FOLDS * budget
+
+
+def most_networks(config: dict[str, Any], typed: Collection[str]) -> int:
+    """Saved weights fit one size of ensemble, and a bound on all the weights together would bind more in a larger."""
+    is_fixed = "model.ensemble" in typed or config["model"].get("ensemble") != 1
+    return 1 if is_fixed or config["model"].get("init_from") or "norm_constraint" in config["reg"] else MOST_NETWORKS
+
+
+def as_ensemble(spec: RunSpec, networks: int) -> RunSpec:
+    """Each network trains as the one of `spec` does. They share out each batch, so a batch size that is set grows."""
+    if networks == 1:
+        return spec
+    values = {"model.ensemble": networks}
+    if spec.config["batch_size"] != "auto":
+        values["batch_size"] = networks * int(spec.config["batch_size"])
+    return spec.with_values(values)
