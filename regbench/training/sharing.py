@@ -28,7 +28,7 @@ _is_sharing = ContextVar("is_sharing", default=False)
 @contextmanager
 def shared(model: Network) -> Iterator[None]:
     """Inside the block, the model and its copies are shared. Every process must then make the same calls to them."""
-    model.on_examples = partial(_forward_on_share, model.on_examples)  # type: ignore[method-assign,assignment]
+    model.on_examples = partial(_forward_on_share, model.on_examples)  # type: ignore[method-assign]
     for module in model.modules():
         if isinstance(module, Site):
             module.forward = partial(_site_on_whole_batch, module, module.forward)  # type: ignore[method-assign]
