@@ -12,7 +12,7 @@ from regbench.regularizers.base import Plan
 from regbench.runs.folder import HYDRA, SAVED_CONFIG, new_folder
 from regbench.runs.result import RESULT, Result, read_result, result_so_far
 from regbench.runs.run import run
-from regbench.runs.team import check_shares_alike
+from regbench.runs.team import check_shares_alike, examples_each
 from regbench.runs.trust import resume_command
 from regbench.training.prepare import prepare
 from regbench.training.rehearsal import rehearse
@@ -21,7 +21,7 @@ from regbench.training.rehearsal import rehearse
 def train_alone(request: Request) -> tuple[Path, Result]:
     (spec,) = request.runs
     plan = prepare(spec.config)
-    rehearse(spec.config)
+    rehearse(spec.config | {"batch_size": examples_each(plan)})  # one device may not hold the whole batch
     check_shares_alike(plan)
     with new_folder(request.folder, request.label) as folder:
         return folder, run_with_advice(spec, plan, folder)

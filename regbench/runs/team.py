@@ -25,10 +25,10 @@ from regbench.training.hardware import MOST_AUTO_THREADS, keep_to, usable_gpus, 
 from regbench.training.loop import Diverged, train
 from regbench.training.prepare import prepare
 from regbench.training.rehearsal import few_steps
-from regbench.training.sharing import check_can_be_shared, shared
+from regbench.training.sharing import SMALLEST_SHARE, check_can_be_shared, shared
 from regbench.training.state import State
 
-EXAMPLES_EACH = 4  # in the steps that compare a shared run with one that is not
+SMALL_SHARE = 4  # examples for each process, in the steps that compare a shared run with one that is not
 TOLERANCE = 0.01  # of the gradient's length
 
 Order = Callable[[Plan], object]
@@ -71,6 +71,16 @@ def dismiss() -> None:
     """Followers that are in the middle of an order find out when the leader's process ends."""
     if _is_in_step:
         _from_leader(None)
+
+
+def examples_each(plan: Plan) -> int:
+    """How much of a batch each process has. A batch that is too small to share is refused."""
+    if _size > 1 and plan.batch_size < (fewest := SMALLEST_SHARE * _size * plan.accumulate):
+        raise BadInput(
+            f"batch_size={plan.batch_size} is the whole batch, and is too small to share among {_size} processes. "
+            f"Raise it to {fewest} or more, or start fewer."
+        )
+    return plan.batch_size // _size
 
 
 def check_shares_alike(plan: Plan) -> None:
@@ -153,7 +163,7 @@ def _small_state(plan: Plan) -> State:
     """Its weights stay as they are, and our attacks are left out, since both would magnify rounding errors."""
     own = foreign_parts(plan.config)
     stack = tuple(reg for reg in plan.stack if f"reg.{reg.name}._target_" in own or not reg.overrides("attack"))
-    state = State(replace(plan, stack=stack, batch_size=EXAMPLES_EACH * _size, accumulate=1, precision=torch.float32))
+    state = State(replace(plan, stack=stack, batch_size=SMALL_SHARE * _size, accumulate=1, precision=torch.float32))
     state.rates = lambda step: 0.0
     return state
 

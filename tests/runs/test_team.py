@@ -22,6 +22,7 @@ from regbench.runs import team
 from regbench.training.prepare import prepare
 from regbench.training.state import State
 from tests.runs.crashes import assert_same_run, result_of, save_every_epoch, status_of, with_trouble
+from tests.training.fake_gpu import fake_gpu
 from tests.training.tiny import (
     REGULARIZERS,
     SMALL_WRN,
@@ -195,11 +196,24 @@ def test_a_death_ends_the_run_and_it_resumes(tmp_path, ten_steps, monkeypatch):
     assert np.isclose(*losses, rtol=1e-4)
 
 
+@pytest.mark.skipif(sys.platform != "linux" or torch.cuda.is_available(), reason="for Linux with no GPU")
+def test_two_machines_with_a_fake_gpu_each(tmp_path, ten_steps):
+    def on_own_machine():
+        os.environ.update(LOCAL_RANK="0", LOCAL_WORLD_SIZE="1")
+        with fake_gpu():
+            overrides = [*ten_steps[:3], *SMALL_CNN, "batch_size=20", "epochs=1", "+reg=dropout+fgsm", "precision=fp16"]
+            return main(["train", *overrides, f"hydra.run.dir={tmp_path / 'run'}"])
+
+    statuses, printed = in_processes(2, tmp_path / "pair", on_own_machine)
+    assert statuses == [0, 0] and "cuda:0" in printed[0], "\n".join(printed)
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "said"),
     [
         (["compare"], 2, "not for `regbench compare`"),
         (["train", "-m", "seed=0,1"], 2, "not for a sweep"),
+        (["train", "accumulate=3"], 2, "too small to share"),
         (["train", "model=mlp", "optimizer.lr=1e30"], 1, "The run diverged"),
     ],
 )

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from regbench.execution import workers
+from regbench.execution import machine, workers
+from regbench.runs import team
 from regbench.training import hardware
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda:0")
@@ -120,8 +121,8 @@ def fake_gpu(free_bytes=2**30):
         patch.setattr(torch.cuda, "default_generators", (Generator(GPU),))
         patch.setattr(torch, "Generator", Generator)
         patch.setattr(torch, "autocast", lambda device_type, *rest, **keys: autocast("cpu", *rest, **keys))
-        patch.setattr(hardware, "usable_gpus", lambda: 1)
-        patch.setattr("regbench.execution.machine.usable_gpus", lambda: 1)
+        for module in hardware, machine, team:
+            patch.setattr(module, "usable_gpus", lambda: 1)
         assert workers.can_fork(), "a worker that is not forked would not have the fake GPU"
         with Rules():
             yield
