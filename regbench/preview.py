@@ -37,7 +37,8 @@ def input_methods(catalogue: Catalogue) -> list[str]:
         stages = [
             place for place, stage in enumerate(STAGES) if getattr(kind, stage) is not getattr(Regularizer, stage)
         ]
-        if stages and not kind.keeps_inputs and "???" not in node.values():
+        # Manifold mixup would show only what mixup does.
+        if stages and not kind.keeps_inputs and "???" not in node.values() and name != "manifold_mixup":
             places[name] = (stages[0], kind.order)
     return sorted(places, key=places.__getitem__)
 

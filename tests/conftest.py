@@ -48,8 +48,10 @@ def binding(tiny_teacher):
     values = {
         "distill": {"teacher": tiny_teacher},
         "early_stopping": {"patience": 1, "min_delta": 100},
+        "flooding": {"level": 2},
         "max_norm": {"c": 0.5},
         "norm_constraint": {"theta": 30},
+        "spectral_norm": {"c": 0.3},
         "swa": {"start": 0.2},
         "adversarial": {"steps": 2},
         "trades": {"steps": 2},

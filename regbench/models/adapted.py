@@ -28,6 +28,8 @@ class Adapted(nn.Module):
         self.frozen_norms: list[nn.Module] = []  # they keep their statistics, in training too
         self.unreached: set[nn.Parameter] = set()  # parameters that got no gradient in the rehearsal
         self.heads: list[nn.Module] = []
+        self.new_heads: list[nn.Module] = []
+        self.is_random = False  # it draws random numbers of its own in training
         self.notes: list[str] = []
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -66,6 +68,7 @@ class Adapted(nn.Module):
         swaps.drop_idle_strides(traced)
         head = self._head(traced)
         self.heads = list(dict.fromkeys([*heads, head] if head else heads))
+        self.new_heads = self.heads if heads or new_head or self.given_outputs != schema.outputs else []
         if freeze:
             self._freeze_all_but_heads()
         if not any(parameter.requires_grad for parameter in self.parameters()):
@@ -90,7 +93,7 @@ class Adapted(nn.Module):
             gradients = [parameter.grad for parameter in self.parameters() if parameter.grad is not None]
             unreached = {parameter for parameter in self.parameters() if parameter.grad is None}
             self.zero_grad()
-        self.unreached = unreached
+        self.unreached, self.is_random = unreached, is_random
         if not gradients:
             raise BadInput(f"{self.name} cannot be trained: no gradient flows from its outputs to its weights.")
         if any(gradient.is_sparse for gradient in gradients):

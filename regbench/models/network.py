@@ -139,6 +139,8 @@ class Network(nn.Module):
         self.standardize = schema.standardize
         self.vocabulary, self.padding = schema.vocabulary, schema.padding
         self.precision = torch.float32
+        # The last layers that were made for this data, in a model whose other weights may have been trained before.
+        self.new_heads: list[nn.Module] = getattr(body, "new_heads", [])
         for name, values in ("mean", schema.mean), ("std", schema.std):
             self.register_buffer(name, torch.tensor(values).view(-1, *[1] * (len(schema.shape) - 1)), persistent=False)
 

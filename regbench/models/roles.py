@@ -36,6 +36,11 @@ class Held(NamedTuple):
     parameters: list[Tensor]
     is_computed: bool
 
+    @property
+    def own_path(self) -> str:
+        """As the model's author would write it, without our wrappers."""
+        return self.path.removeprefix("body.").removeprefix("model.")
+
 
 def parameters_by_role(model: nn.Module) -> dict[str, list[Tensor]]:
     """What is learned: `weights` (matrices and kernels), `norms` (scales and shifts), and `biases` (all the rest)."""

@@ -21,10 +21,11 @@ def start_from(path: str, model: Network, data: Dataset) -> Dataset:
     if problem := other_inputs(saved.schema, data.schema) or leak(saved.trained_on, data):
         raise BadInput(f"{key} {problem}.")
     ours, notes = model.state_dict(), data.notes
-    weights = saved.weights
+    weights, model.new_heads = saved.weights, []
     if other_targets(saved.schema, data.schema):
         *_, head = (name.rpartition(".")[0] for name, value in ours.items() if len(value.shape[1:]))
         weights = weights | {name: value for name, value in ours.items() if name.rpartition(".")[0] == head}
+        model.new_heads = [model.get_submodule(head)]
         notes += (f"{key} had other targets, so the last layer starts afresh.",)
     unlike = [
         name for name in ours | weights if name not in ours.keys() & weights or ours[name].shape != weights[name].shape

@@ -38,6 +38,7 @@ class Batch(NamedTuple):
     views: Mapping[str, Tensor] = {}  # other versions of the inputs, for a loss that compares them
     mixed: bool = False
     weights: Tensor | None = None  # how much each example counts, (examples, 1), where classes are weighed
+    hidden_shares: Tensor | None = None  # how much of its neighbour each example gets, where a hidden layer is mixed
 
     def map_inputs(self, change: Callable[[Tensor], Tensor]) -> Batch:
         """Changes the inputs and every view alike."""
@@ -108,6 +109,10 @@ class Plan:
     idle: list[str] = field(default_factory=list)  # the names of those at zero strength
     config: dict[str, Any] = field(default_factory=dict)  # with every `auto` resolved; it gives the same plan again
 
+    def steps_of(self, regularizer: Regularizer) -> range:
+        """The steps in which it acts."""
+        return self.windows.get(regularizer.name, range(self.steps))
+
 
 class _Step:
     """Reads the run's step. A class that has a key or an attribute named `step` keeps its own."""
@@ -130,6 +135,7 @@ class Regularizer:
     order: ClassVar[int] = 50  # within a stage, lower goes first; ties go by name
     exclusive: ClassVar[str | None] = None  # a kind, such as "attack", of which a stack may hold only one
     keeps_inputs: ClassVar[bool] = False  # its `batch` stage changes only the targets
+    varies_passes: ClassVar[bool] = False  # it makes two passes of one batch through the model differ
     any_depth: ClassVar[bool] = False  # its `images` and `views` stages take floats of any range, as well as bytes
     on_embeddings: ClassVar[bool] = False  # for tokens, its `batch` and `attack` stages get embeddings in place of ids
 

@@ -86,3 +86,26 @@ class SAM(Regularizer):
         compute()
         torch._foreach_copy_(self.moved, self.copies)  # the weights, and the statistics as the first pass left them
         return loss
+
+
+@dataclass
+class Flooding(Regularizer):
+    """Minimises |loss − b| + b, and so climbs whenever a batch's loss is below the level b (Ishida et al., 2020)."""
+
+    order = 55  # outside SAM, so that it judges the loss at the weights themselves; inside the penalties on them
+    switchable = True
+    level: NonNegative
+
+    @property
+    def idle(self) -> bool:
+        return self.level == 0
+
+    def setup(self, model: nn.Module, optimizer: Optimizer, plan: Plan, rng: Stream) -> None:
+        self.parameters = optimizer.parameters
+
+    def gradient(self, compute: Callable[[], Tensor], streams: Streams) -> Tensor:
+        """The sign is that of the whole batch. In the `loss` stage, each accumulated piece would have its own."""
+        excess = compute() - self.level
+        gradients = [parameter.grad for parameter in self.parameters if parameter.grad is not None]
+        torch._foreach_mul_(gradients, excess.sign())
+        return excess.abs() + self.level

@@ -1,24 +1,25 @@
-"""Dropping hidden units and residual branches."""
+"""Dropping hidden units, blocks of feature maps, and residual branches."""
 
+import math
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import torch
 from torch import Tensor, nn
 
 from regbench.models.adapted import Adapted
-from regbench.models.network import HiddenUnits, InnerDropout, ResidualBranch
+from regbench.models.network import HiddenLayer, HiddenUnits, InnerDropout, Network, ResidualBranch
 from regbench.optim.optimizers import Optimizer
 from regbench.randomness import Stream
 from regbench.regularizers.base import Plan, Regularizer
-from regbench.settings import ShareBelowOne
+from regbench.settings import Count, ShareBelowOne
 
 
 @dataclass
 class Dropout(Regularizer):
     """Zeroes each hidden unit with probability p and scales up the rest (Srivastava et al., 2014)."""
 
-    switchable = True
+    switchable = varies_passes = True
     p: ShareBelowOne
 
     @property
@@ -58,10 +59,47 @@ class Dropout(Regularizer):
 
 
 @dataclass
+class DropBlock(Regularizer):
+    """Zeroes blocks that cover a share p of each feature map, and scales up the rest (Ghiasi et al., 2018)."""
+
+    switchable = varies_passes = True
+    p: ShareBelowOne
+    size: Count
+
+    @property
+    def idle(self) -> bool:
+        return self.p == 0
+
+    def adapt(self, plan: Plan) -> None:
+        if not _feature_maps(plan.model):
+            raise self.refuse("this model has no feature map between its layers. Use model=cnn, or +reg=dropout")
+
+    def setup(self, model: nn.Module, optimizer: Optimizer, plan: Plan, rng: Stream) -> None:
+        for layer in _feature_maps(plan.model):
+            layer.attach(self._drop_blocks)
+
+    def _drop_blocks(self, x: Tensor) -> Tensor:
+        if not self.acting:
+            return x
+        count, channels, *sides = x.shape
+        block = [min(self.size, side) for side in sides]
+        # Blocks may hang over the edges, so that every position is as likely to be covered.
+        starts = [side + length - 1 for side, length in zip(sides, block, strict=True)]
+        kept = torch.ones(count, *starts, channels, dtype=torch.bool, device=x.device)
+        # Blocks that fall at random overlap, and leave exp(−their total area) of the map uncovered.
+        blocks = self.rng.host.poisson(-math.log1p(-self.p) * kept.numel() / math.prod(block))
+        kept.view(-1).index_fill_(0, self.rng.put(self.rng.host.integers(kept.numel(), size=blocks)), False)
+        for axis, (side, length) in enumerate(zip(sides, block, strict=True), start=1):
+            kept = reduce(torch.bitwise_and, [kept.narrow(axis, shift, side) for shift in range(length)])
+        scale = kept.numel() / kept.count_nonzero().clamp_(min=1)
+        return x * kept.movedim(-1, 1).to(x.dtype).mul_(scale)
+
+
+@dataclass
 class StochasticDepth(Regularizer):
     """Drops the branch of block l of L with probability p·l/L, for each example (Huang et al., 2016)."""
 
-    switchable = True
+    switchable = varies_passes = True
     p: ShareBelowOne
 
     @property
@@ -95,3 +133,7 @@ def _refuse_recomputing(regularizer: Regularizer, plan: Plan) -> None:
 
 def _branches(model: nn.Module) -> list[ResidualBranch]:
     return [module for module in model.modules() if isinstance(module, ResidualBranch)]
+
+
+def _feature_maps(model: Network) -> list[HiddenLayer]:
+    return [layer for layer in model.hidden_layers if layer.carries == "feature_map"]

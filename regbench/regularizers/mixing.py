@@ -29,9 +29,12 @@ class Mixing(Regularizer):
         if plan.batch_size == 1:
             raise self.refuse("batch_size=1 leaves an example no other to be mixed with")
 
-    @staticmethod
-    def mix(batch: Batch, partner_weights: Tensor, partner_shares: Tensor) -> Batch:
+    def mix(self, batch: Batch, partner_weights: Tensor, partner_shares: Tensor) -> Batch:
         batch = batch.map_inputs(lambda x: torch.lerp(x, x.roll(1, 0), partner_weights))
+        return self.mix_targets(batch, partner_shares)
+
+    @staticmethod
+    def mix_targets(batch: Batch, partner_shares: Tensor) -> Batch:
         if (own := batch.weights) is not None:  # each of the two examples weighs as its own class does
             weights = torch.lerp(own, own.roll(1, 0), partner_shares)
             batch, partner_shares = batch._replace(weights=weights), partner_shares * own.roll(1, 0) / weights
@@ -48,8 +51,11 @@ class Mixup(Mixing):
     def batch(self, batch: Batch, rng: Stream) -> Batch:
         if batch.mixed:
             return batch
-        shares = rng.put(rng.host.beta(self.alpha, self.alpha, (len(batch.inputs), 1)), torch.float32)
+        shares = self.draw_shares(len(batch.inputs), rng)
         return self.mix(batch, shares.view(-1, *[1] * (batch.inputs.ndim - 1)), shares)
+
+    def draw_shares(self, count: int, rng: Stream) -> Tensor:
+        return rng.put(rng.host.beta(self.alpha, self.alpha, (count, 1)), torch.float32)
 
 
 @dataclass

@@ -73,6 +73,8 @@ class Distill(Regularizer):
     def loss(self, objective: Objective, model: nn.Module, batch: Batch) -> Outcome:
         loss, outputs = objective(batch)
         taught = self.task.outputs(self.model(batch.inputs)) if self.cache is None else self.cache[batch.indices]
+        if batch.hidden_shares is not None:  # this equals mixing the teacher's last hidden layer
+            taught = taught.lerp(taught.roll(1, 0), batch.hidden_shares)
         # For a regression the temperature cancels, and leaves half the squared error to the teacher.
         distilled = self.temperature**2 * self.task.divergence(outputs / self.temperature, taught / self.temperature)
         return Outcome((1 - self.alpha) * loss + self.alpha * distilled, outputs)

@@ -33,7 +33,7 @@ class OnWeights(Regularizer):
         return [role for role in included if included[role]]
 
     def adapt(self, plan: Plan) -> None:
-        if not _learns_any(plan.model, self.roles):
+        if not learns_any(plan.model, self.roles):
             keys = f"reg.{self.name}.include_bias and include_norm"
             raise self.refuse(f"this model learns no {' or '.join(self.roles)}. {keys} choose what it acts on")
 
@@ -149,6 +149,36 @@ class ElasticNet(Penalty):
 
 
 @dataclass
+class L2SP(OnWeights):
+    """½λ‖w − w₀‖², where w₀ is the starting weights, or zero in a new head (Li, Grandvalet and Davoine, 2018)."""
+
+    order = Penalty.order
+    lam: NonNegative
+
+    @property
+    def idle(self) -> bool:
+        return self.lam == 0
+
+    def setup(self, model: nn.Module, optimizer: Optimizer, plan: Plan, rng: Stream) -> None:
+        super().setup(model, optimizer, plan, rng)
+        new = {parameter for head in plan.model.new_heads for parameter in head.parameters()}
+        self.starts = {weight: weight.detach().clone() for weight in self.weights if weight not in new}
+
+    def gradient(self, compute: Callable[[], Tensor], streams: Streams) -> Tensor:
+        loss = compute()
+        for weight in self.weights:
+            if weight.grad is not None:
+                weight.grad.add_(self._offset(weight), alpha=self.lam)
+        return loss
+
+    def penalty(self) -> Tensor:
+        return self.lam / 2 * nn.utils.get_total_norm(map(self._offset, self.weights)) ** 2
+
+    def _offset(self, weight: Tensor) -> Tensor:
+        return weight.detach() - self.starts.get(weight, 0)
+
+
+@dataclass
 class NormConstraint(OnWeights):
     """Projects all the weights together onto ‖w‖² ≤ θ."""
 
@@ -169,7 +199,7 @@ class MaxNorm(Regularizer):
     c: Positive
 
     def adapt(self, plan: Plan) -> None:
-        if not _learns_any(plan.model, ["weights"]):
+        if not learns_any(plan.model, ["weights"]):
             raise self.refuse("this model learns no weights")
         self._find_units(plan.model)
 
@@ -192,7 +222,7 @@ class MaxNorm(Regularizer):
                 continue
             if unit_axes is None or (held.is_computed and not _has_a_length_for_each_unit(held, unit_axes)):
                 raise self.refuse(
-                    f"it cannot tell which values of {held.path.removeprefix('body.').removeprefix('model.')} "
+                    f"it cannot tell which values of {held.own_path} "
                     "are one unit's incoming weights. Try norm_constraint or weight_decay"
                 )
             # A transposed convolution's weight is (groups × inputs of a group, units of a group, *kernel).
@@ -213,7 +243,7 @@ def _has_a_length_for_each_unit(held: Held, unit_axes: tuple[int, ...]) -> bool:
     return lengths.shape == tuple(size if axis in unit_axes else 1 for axis, size in enumerate(directions.shape))
 
 
-def _learns_any(model: Network, roles: list[str]) -> bool:
+def learns_any(model: Network, roles: list[str]) -> bool:
     by_role = parameters_by_role(model)
     unreached = model.body.unreached if isinstance(model.body, Adapted) else set()
     return any(parameter not in unreached for role in roles for parameter in by_role[role])

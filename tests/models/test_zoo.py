@@ -14,17 +14,19 @@ pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")  # of torch's o
 # Values that make these act in a few steps, on models that have few weights.
 STRONGER = ["reg.max_norm.c=0.1", "reg.norm_constraint.theta=0.1", "reg.cutmix.p=1", "reg.random_erasing.p=1"]
 # What may be refused, and on which models. Everything else has to act.
-NO_WEIGHTS = {"weight_decay", "l1", "l2", "elastic_net", "norm_constraint", "max_norm"}
-ATTACKS = {"adversarial", "fgsm", "trades"}
+NO_WEIGHTS = {"weight_decay", "l1", "l2", "elastic_net", "norm_constraint", "max_norm", "spectral_norm", "l2_sp"}
+ON_INPUT_GRADIENTS = {"adversarial", "fgsm", "trades", "gradient_penalty"}
 REFUSALS = {
-    "NoGrad": ATTACKS,
-    "Attends": ATTACKS,
-    "OnlyAScale": {*ATTACKS, *NO_WEIGHTS, "dropout"},
-    "parametrized": {"max_norm"},
+    "NoGrad": ON_INPUT_GRADIENTS,
+    "Attends": ON_INPUT_GRADIENTS,
+    "OnlyAScale": {*ON_INPUT_GRADIENTS, *NO_WEIGHTS, "dropout", "manifold_mixup"},
+    "parametrized": {"max_norm", "spectral_norm"},
+    "weight_normed": {"spectral_norm"},
     "Closure": {"ema", "swa"},
-    "Recomputed": {"dropout"},
+    "Recomputed": {"dropout", "manifold_mixup"},
 }
 RESIDUAL = {"Functional", "Shared", "BatchSecond", "Attends", "InPlace"}
+CONVOLUTIONAL = {"Functional", "InPlace", "lazy"}
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +73,9 @@ def test_each_regularizer_acts_or_is_refused(start, baseline, model):
             skipped.add(name)
     assert not skipped
     assert ("stochastic_depth" in refused) == (model not in RESIDUAL)
-    assert refused - {"stochastic_depth"} == REFUSALS.get(model, set())
+    assert ("dropblock" in refused) == (model not in CONVOLUTIONAL)
+    assert "rdrop" in refused  # the baseline is free of randomness
+    assert refused - {"stochastic_depth", "dropblock", "rdrop"} == REFUSALS.get(model, set())
 
 
 @pytest.mark.parametrize("model", zoo.UNFIT)
