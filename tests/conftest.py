@@ -48,7 +48,7 @@ def binding(tiny_teacher):
     values = {
         "distill": {"teacher": tiny_teacher},
         "early_stopping": {"patience": 1, "min_delta": 100},
-        "flooding": {"level": 2},
+        "flooding": {"level": 5},
         "max_norm": {"c": 0.5},
         "norm_constraint": {"theta": 30},
         "spectral_norm": {"c": 0.3},

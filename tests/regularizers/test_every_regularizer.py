@@ -1,125 +1,208 @@
-"""What must hold of every file in conf/reg, and of every pair of them. None is listed here."""
+"""What must hold of every file in conf/reg, and of every pair of them, on every kind of data.
 
+No regularizer is listed here, and the kinds of data are whatever `tiny.write_…` can write.
+"""
+
+import copy
 import io
 import re
+from dataclasses import replace
 from functools import cache
 from itertools import combinations
 from pathlib import Path
+from typing import get_args, get_type_hints
 
 import pytest
 import torch
 
 import regbench.training.loop
+from regbench.data.dataset import as_raw
+from regbench.data.schema import Schema
 from regbench.errors import BadInput
 from regbench.training.loop import train, train_epoch
 from regbench.training.prepare import prepare
 from regbench.training.state import State
-from tests.training.tiny import COMPOSER, REGULARIZERS, SMALL_WRN, config_of, finish, weights_of
+from tests.training import tiny
+from tests.training.tiny import REGULARIZERS, config_of, finish, run_command, weights_of
 
-REFUSED = [{"adversarial", "fgsm"}, {"adversarial", "trades"}, {"fgsm", "trades"}, {"ema", "swa"}]
-COMPATIBLE = [name for name in REGULARIZERS if name not in ("fgsm", "trades", "swa")]
-STRENGTHS = [
-    (name, key)
-    for name in REGULARIZERS
-    for key in COMPOSER.catalogue.entry("reg", name).keys
-    if key in ("lam", "p", "std", "rho", "eps") or (key == "alpha" and name not in ("elastic_net", "augmix"))
-]
+KINDS = [name.removeprefix("write_") for name in vars(tiny) if name.startswith("write_")]
+# Small models with as many places for regularizers as can be had.
+MODELS = {
+    "images": ["model._target_=tests.regularizers.small.Residual"],
+    "signals": ["model=fcn", "model.widths=[4]"],
+    "tokens": ["model=transformer", "model.width=8", "model.depth=1", "model.heads=2"],
+}
+OTHER_MODEL = ["model=mlp", "model.widths=[8]"]
+EPOCHS = 2
+EXCLUSIVE = [{"adversarial", "fgsm", "trades"}, {"ema", "swa"}]
+STRENGTHS = ("lam", "p", "std", "rho", "eps", "level", "alpha")
+NO_STRENGTHS = [("elastic_net", "alpha"), ("augmix", "alpha")]
+
+
+def with_partner(*names):
+    """R-Drop cannot act alone, so it gets a dropout of its own."""
+    return (*names, "partner") if "rdrop" in names else names
+
+
+class Runs:
+    """The runs on one kind of data. They share one config and copy one model, as making those takes longest."""
+
+    def __init__(self, kind, folder, binding):
+        data = [*getattr(tiny, f"write_{kind}")(folder / "data.npz"), f"epochs={EPOCHS}", "schedule=constant"]
+        data = list({override.partition("=")[0]: override for override in data}.values())
+        run_command(folder / "teacher", *data, *OTHER_MODEL, "seed=7")
+        keys = [*binding(*REGULARIZERS), f"reg.distill.teacher={folder / 'teacher'}", "threads=1", "precision=fp32"]
+        self.whole = config_of(*data, *MODELS.get(kind, OTHER_MODEL), f"+reg={'+'.join(REGULARIZERS)}", *keys)
+        self.whole["reg"]["partner"] = self.whole["reg"]["dropout"]
+        self.plain = prepare(self.config())
+        self.weights = cache(lambda *names: weights_of(finish(self.start(self.config(*names)))))
+        self.fitting = [name for name in REGULARIZERS if not self.refusal(*with_partner(name))]
+
+    def config(self, *names, **keys):
+        """With these regularizers, in this order."""
+        return self.whole | {"reg": {name: dict(self.whole["reg"][name]) for name in names}} | keys
+
+    def start(self, config, dev_only=True):
+        return State(prepare(config, like=replace(self.plain, model=copy.deepcopy(self.plain.model))), dev_only)
+
+    def refusal(self, *names):
+        try:
+            self.weights(*names)
+        except BadInput as error:
+            return str(error)
+        return None
+
+    def largest_stack(self):
+        stack = []
+        for name in self.fitting:
+            try:
+                prepare(self.config("partner", *stack, name), like=self.plain)
+            except BadInput:
+                continue
+            stack.append(name)
+        return stack
 
 
 @pytest.fixture(scope="module")
-def config(tiny_images, binding):
-    """The config with these regularizers, in this order. Hydra would take longer to compose it than it takes to run."""
-    whole = config_of(*tiny_images, *SMALL_WRN, f"+reg={'+'.join(REGULARIZERS)}", *binding(*REGULARIZERS))
-    return lambda *names, **keys: whole | {"reg": {name: dict(whole["reg"][name]) for name in names}} | keys
+def runs_on(tmp_path_factory, binding):
+    return cache(lambda kind: Runs(kind, tmp_path_factory.mktemp(kind), binding))
 
 
-@pytest.fixture(scope="module")
-def weights(config):
-    return cache(lambda *names: weights_of(finish(State(prepare(config(*names))))))
+@pytest.fixture(params=KINDS)
+def runs(request, runs_on):
+    return runs_on(request.param)
 
 
-@pytest.mark.parametrize("name", REGULARIZERS)
-def test_it_changes_the_model_and_repeats_bit_for_bit(name, config, weights):
-    assert weights(name).isfinite().all()
-    assert not torch.equal(weights(name), weights())
-    torch.rand(3)  # whatever else the process has drawn
-    assert torch.equal(weights_of(finish(State(prepare(config(name))))), weights(name))
+@pytest.fixture
+def images(runs_on):
+    return runs_on("images")
 
 
-@pytest.mark.parametrize(("first", "second"), list(combinations(REGULARIZERS, 2)))
-def test_a_pair_differs_from_each_alone(first, second, weights):
-    if {first, second} in REFUSED:
-        with pytest.raises(BadInput, match="a run has one"):
-            weights(first, second)
-        return
-    together = weights(first, second)
-    assert together.isfinite().all()
-    assert not torch.equal(together, weights(first))
-    assert not torch.equal(together, weights(second))
+def test_every_kind_of_input_and_of_target_is_among_the_data(runs_on):
+    schemas = [runs_on(kind).plain.data.schema for kind in KINDS]
+    assert {schema.kind for schema in schemas} == set(get_args(get_type_hints(Schema)["kind"]))
+    assert {schema.task for schema in schemas} == set(get_args(get_type_hints(Schema.task.fget)["return"]))
 
 
-def test_all_stack_at_once_in_any_listed_order(weights):
-    assert weights(*COMPATIBLE).isfinite().all()
-    assert torch.equal(weights(*COMPATIBLE), weights(*reversed(COMPATIBLE)))
+def test_all_fit_images(images):
+    assert images.fitting == REGULARIZERS
 
 
-@pytest.mark.parametrize(("name", "key"), STRENGTHS)
-def test_zero_strength_is_the_baseline(name, key, config, weights):
-    zeroed = config(name)
-    zeroed["reg"][name][key] = 0
-    assert torch.equal(weights_of(finish(State(prepare(zeroed)))), weights())
+def test_each_is_refused_or_changes_the_model(runs):
+    for name in REGULARIZERS:
+        names = with_partner(name)
+        if name in runs.fitting:
+            assert runs.weights(*names).isfinite().all(), name
+            assert not torch.equal(runs.weights(*names), runs.weights(*names[1:])), name
+        else:
+            assert runs.refusal(*names).startswith(f"+reg={name} cannot act here: ")
 
 
-@pytest.mark.parametrize("name", REGULARIZERS)
-def test_it_leaves_the_initial_weights_and_the_data_order_alone(name, config):
-    def start(*names):
-        state, order = State(prepare(config(*names))), []
+def test_a_pair_differs_from_each_alone(runs):
+    faults = []
+    for pair in combinations(runs.fitting, 2):
+        names = with_partner(*pair)
+        refusal = runs.refusal(*names)
+        if any(set(pair) <= kind for kind in EXCLUSIVE):
+            assert "a run has one" in refusal
+        elif refusal or not runs.weights(*names).isfinite().all():
+            faults.append((pair, refusal))
+        else:
+            alone = [runs.weights(name, *names[2:]) for name in pair]
+            faults += [(pair, "the same as one") for weights in alone if torch.equal(weights, runs.weights(*names))]
+    assert faults == []
+
+
+def test_all_stack_at_once_in_any_listed_order_and_in_pieces(runs):
+    stack = runs.largest_stack()
+    assert runs.weights(*stack).isfinite().all()
+    assert torch.equal(runs.weights(*stack), runs.weights(*reversed(stack)))
+    assert weights_of(finish(runs.start(runs.config(*stack, accumulate=3)))).isfinite().all()
+
+
+def test_zero_strength_is_the_baseline(runs):
+    for name in runs.fitting:
+        for key in runs.whole["reg"][name].keys() & STRENGTHS:
+            zeroed = runs.config(name)
+            zeroed["reg"][name][key] = 0
+            if (name, key) not in NO_STRENGTHS:
+                assert not prepare(zeroed, like=runs.plain).stack, name
+
+
+def test_each_leaves_the_initial_weights_the_data_and_its_order_alone(runs):
+    def watch(*names):
+        state, order = runs.start(runs.config(*names), dev_only=False), []
         initial = torch.cat([parameter.detach().flatten() for parameter in state.model.parameters()])
         finish(state, lambda batch: order.extend(batch.indices.tolist()))
-        return initial.tolist(), order[:32]
+        model, figures, _ = state.selected()
+        test, task = state.splits["test"], state.plan.task
+        judged = task.judge(model.eval()(as_raw(test.stored())), test.targets)
+        assert figures["loss/test"] == pytest.approx(judged["loss"].mean().item(), rel=1e-4), names
+        return initial.tolist(), order, [split.stored().tolist() for split in state.splits.values()]
 
-    assert start(name) == start()
-
-
-@pytest.mark.parametrize("name", REGULARIZERS)
-def test_its_state_and_resolved_config_carry_a_run_on_exactly(name, config, weights):
-    job = prepare(config(name))
-    state = State(job)
-    next(train(state))
-    torch.save(state.state_dict(), file := io.BytesIO())
-    file.seek(0)
-    resumed = State(prepare(job.config))
-    resumed.load_state_dict(torch.load(file, weights_only=True))
-    assert torch.equal(weights_of(finish(resumed)), weights(name))
+    plain = watch()
+    assert [name for name in runs.fitting if watch(*with_partner(name)) != plain] == []
 
 
-@pytest.mark.parametrize("name", REGULARIZERS)
-def test_dev_and_test_are_never_altered(name, config):
-    state = State(prepare(config(name)))
-    before = {split: examples.stored() for split, examples in state.splits.items()}
-    finish(state)
-    assert all(torch.equal(state.splits[split].stored(), inputs) for split, inputs in before.items())
-    model, figures, _ = state.selected()
-    loss = torch.nn.functional.cross_entropy(model.eval()(before["test"] / 255), state.splits["test"].targets)
-    assert figures["loss/test"] == pytest.approx(loss.item(), rel=1e-4)
+def test_its_state_and_resolved_config_carry_a_run_on_bit_for_bit(runs):
+    for name in runs.fitting:
+        torch.rand(3)  # whatever else the process has drawn
+        state = runs.start(runs.config(*with_partner(name)))
+        next(train(state))
+        torch.save(state.state_dict(), file := io.BytesIO())
+        file.seek(0)
+        resumed = State(prepare(state.plan.config), dev_only=True)
+        resumed.load_state_dict(torch.load(file, weights_only=True))
+        assert torch.equal(weights_of(finish(resumed)), runs.weights(*with_partner(name))), name
+
+
+def test_outside_its_window_each_leaves_the_run_alone(runs):
+    for name in set(runs.fitting) - {"early_stopping", "ema", "swa"}:
+        config = runs.config(*with_partner(name))
+        config["reg"][name]["active"] = [0.5, 1]
+        states = runs.start(config), runs.start(runs.config(*with_partner(name)[1:]))
+        for is_open in False, True:
+            for state in states:
+                next(train(state))
+            assert all(map(torch.equal, *(state.model.parameters() for state in states))) != is_open, name
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
-def test_all_train_in_half_precision(precision, config):
-    state = finish(State(prepare(config(*COMPATIBLE, precision=precision, epochs=1))))
+def test_all_train_in_half_precision(precision, runs):
+    state = finish(runs.start(runs.config(*runs.largest_stack(), precision=precision, epochs=1)))
     assert weights_of(state).isfinite().all()
     assert all(parameter.dtype == torch.float32 for parameter in state.model.parameters())
 
 
-@pytest.mark.parametrize("name", REGULARIZERS)
-def test_an_epoch_reads_no_value_from_the_device(name, config, on_meta):
-    assert train_epoch(State(prepare(config(name))), lambda batch: None).is_meta
+def test_an_epoch_reads_no_value_from_the_device(runs, on_meta):
+    for name in runs.fitting:
+        assert train_epoch(runs.start(runs.config(*with_partner(name), steps=1, epochs=1)), lambda batch: None).is_meta
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", REGULARIZERS)
-def test_an_epoch_never_waits_for_the_gpu(name, config):
-    state = State(prepare(config(name, device="cuda", precision="fp16")))
+def test_an_epoch_never_waits_for_the_gpu(name, images):
+    state = State(prepare(images.config(*with_partner(name), device="cuda", precision="fp16")))
     next(train(state))  # libraries wait while they start up
     torch.cuda.set_sync_debug_mode("error")
     try:
@@ -131,12 +214,12 @@ def test_an_epoch_never_waits_for_the_gpu(name, config):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(("first", "then"), [("cuda", "cpu"), ("cpu", "cuda")])
-def test_a_run_moves_between_gpu_and_cpu(first, then, config):
-    state = State(prepare(config("ema", "dropout", device=first)))
+def test_a_run_moves_between_gpu_and_cpu(first, then, images):
+    state = State(prepare(images.config("ema", "dropout", device=first)))
     next(train(state))
-    moved = State(prepare(config("ema", "dropout", device=then)))
+    moved = State(prepare(images.config("ema", "dropout", device=then)))
     moved.load_state_dict(state.state_dict())
-    assert len(finish(moved).history) == 3
+    assert len(finish(moved).history) == EPOCHS
     assert moved.history[0] == state.history[0]
 
 

@@ -33,7 +33,8 @@ def test_flooding_turns_back_the_step_of_the_whole_batch_and_not_the_penalty(tin
 
 @pytest.mark.parametrize("stack", ["flooding", "flooding+sam"])
 def test_the_train_loss_settles_near_the_flood_level(tiny_images, stack):
-    state = trained(*tiny_images, *MLP, "epochs=40", "optimizer.lr=0.01", f"+reg={stack}", "reg.flooding.level=0.3")
+    run = [*tiny_images, *MLP, *PLAIN_STEPS, "epochs=40", "optimizer.lr=0.02"]
+    state = trained(*run, f"+reg={stack}", "reg.flooding.level=0.3")
     assert state.history[-1]["loss/train"] == pytest.approx(0.3, abs=0.03)
 
 

@@ -78,6 +78,20 @@ def config_of(*overrides):
     return expand(overrides, composer=COMPOSER).runs[0].config
 
 
+def write_regression(path, train=16, held_out=8):
+    """Rows, with a target that is linear in them."""
+    return _write_rows(path, train, held_out, lambda rows: rows @ [1, -2, 0.5, 0])
+
+
+def _write_rows(path, train, held_out, targets_for):
+    rng, arrays = np.random.default_rng(0), {}
+    for split, count in {"train": train, "dev": held_out, "test": held_out}.items():
+        arrays[f"x_{split}"] = rng.normal(size=(count, 4))
+        arrays[f"y_{split}"] = targets_for(arrays[f"x_{split}"])
+    np.savez(path, **arrays)
+    return ["dataset=npz", f"dataset.path={path}", "epochs=3", "batch_size=8", "device=cpu"]
+
+
 def state_from(config):
     return State(prepare(config))
 
