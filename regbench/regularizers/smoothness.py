@@ -5,16 +5,15 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from regbench.errors import refusing
-from regbench.evaluation.attacks import can_be_attacked, held_still
+from regbench.evaluation.attacks import can_be_attacked, embedding_units, held_still, why_not_embedded
 from regbench.models.adapted import Adapted
 from regbench.models.tracing import EXAMPLES
 from regbench.regularizers.base import Batch, Objective, Outcome, Plan, Regularizer
 from regbench.settings import NonNegative
-from regbench.transfer import send
 
 
 @dataclass
@@ -52,6 +51,7 @@ class GradientPenalty(Regularizer):
     """Adds λ‖∂loss/∂x‖² for each example, with x in standard deviations (Drucker and LeCun, 1992)."""
 
     order = 30
+    on_embeddings = True
     lam: NonNegative
 
     @property
@@ -60,27 +60,30 @@ class GradientPenalty(Regularizer):
 
     def adapt(self, plan: Plan) -> None:
         model, schema = plan.model, plan.data.schema
+        if problem := why_not_embedded(model, schema):
+            raise self.refuse(problem)
         if not can_be_attacked(model, schema):
             raise self.refuse(
                 "this model gives no gradient of its inputs. Look for torch.no_grad, detach or a cast to integers"
             )
-        self.task, self.std = plan.task, send(model.std, plan.device)
+        self.task, self.std, self.has_tokens = plan.task, model.std.to(plan.device), schema.kind == "tokens"
         self.is_recurrent = any(isinstance(module, nn.RNNBase) for module in model.modules())
         with refusing(f"+reg={self.name} cannot act here: it takes second derivatives, and this model's fail"):
-            self._try_second_derivatives(model, model.std.new_zeros(EXAMPLES, *schema.shape))
+            self._try_second_derivatives(model, model.embed(model.std.new_ones(EXAMPLES, *schema.shape)).detach())
 
     def loss(self, objective: Objective, model: nn.Module, batch: Batch) -> Outcome:
-        inputs = batch.inputs.detach().requires_grad_()
+        inputs = batch.inputs.clone().requires_grad_()  # embeddings still lead back to their table
         with self._twice_differentiable():
             loss, outputs = objective(batch._replace(inputs=inputs))
         total = self.task.loss(outputs, batch.targets) * len(inputs)
         (gradient,) = torch.autograd.grad(total, inputs, create_graph=True)
-        squares = (gradient * self.std).square().flatten(1).sum(1, keepdim=True)
+        units = embedding_units(inputs) if self.has_tokens else self.std
+        squares = (gradient * units).square().flatten(1).sum(1, keepdim=True)
         if batch.weights is not None:
             squares = squares * batch.weights
         return Outcome(loss + self.lam * squares.mean(), outputs)
 
-    def _try_second_derivatives(self, model: nn.Module, inputs: torch.Tensor) -> None:
+    def _try_second_derivatives(self, model: nn.Module, inputs: Tensor) -> None:
         with held_still(model), torch.enable_grad(), self._twice_differentiable():
             outputs = model(inputs.requires_grad_().clone())
             (gradient,) = torch.autograd.grad(outputs.square().sum(), inputs, create_graph=True)

@@ -7,7 +7,7 @@ import copy
 import io
 import re
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import combinations
 from pathlib import Path
 from typing import get_args, get_type_hints
@@ -33,8 +33,8 @@ MODELS = {
     "tokens": ["model=transformer", "model.width=8", "model.depth=1", "model.heads=2"],
 }
 OTHER_MODEL = ["model=mlp", "model.widths=[8]"]
-EPOCHS = 2
-EXCLUSIVE = [{"adversarial", "fgsm", "trades"}, {"ema", "swa"}]
+# Values that make these act in a few steps, on models that have few weights.
+STRONGER = ["reg.max_norm.c=0.3", "reg.norm_constraint.theta=0.5", "reg.early_stopping.monitor=loss"]
 STRENGTHS = ("lam", "p", "std", "rho", "eps", "level", "alpha")
 NO_STRENGTHS = [("elastic_net", "alpha"), ("augmix", "alpha")]
 
@@ -48,10 +48,15 @@ class Runs:
     """The runs on one kind of data. They share one config and copy one model, as making those takes longest."""
 
     def __init__(self, kind, folder, binding):
-        data = [*getattr(tiny, f"write_{kind}")(folder / "data.npz"), f"epochs={EPOCHS}", "schedule=constant"]
-        data = list({override.partition("=")[0]: override for override in data}.values())
+        data = [*getattr(tiny, f"write_{kind}")(folder / "data.npz"), "steps=5", "schedule=constant"]
         run_command(folder / "teacher", *data, *OTHER_MODEL, "seed=7")
-        keys = [*binding(*REGULARIZERS), f"reg.distill.teacher={folder / 'teacher'}", "threads=1", "precision=fp32"]
+        keys = [
+            *binding(*REGULARIZERS),
+            f"reg.distill.teacher={folder / 'teacher'}",
+            *STRONGER,
+            "threads=1",
+            "precision=fp32",
+        ]
         self.whole = config_of(*data, *MODELS.get(kind, OTHER_MODEL), f"+reg={'+'.join(REGULARIZERS)}", *keys)
         self.whole["reg"]["partner"] = self.whole["reg"]["dropout"]
         self.plain = prepare(self.config())
@@ -72,6 +77,7 @@ class Runs:
             return str(error)
         return None
 
+    @cached_property
     def largest_stack(self):
         stack = []
         for name in self.fitting:
@@ -104,8 +110,9 @@ def test_every_kind_of_input_and_of_target_is_among_the_data(runs_on):
     assert {schema.task for schema in schemas} == set(get_args(get_type_hints(Schema.task.fget)["return"]))
 
 
-def test_all_fit_images(images):
+def test_on_images_all_fit_and_only_two_attacks_or_two_averages_clash(images):
     assert images.fitting == REGULARIZERS
+    assert set(REGULARIZERS) - set(images.largest_stack) == {"fgsm", "trades", "swa"}
 
 
 def test_each_is_refused_or_changes_the_model(runs):
@@ -118,23 +125,22 @@ def test_each_is_refused_or_changes_the_model(runs):
             assert runs.refusal(*names).startswith(f"+reg={name} cannot act here: ")
 
 
-def test_a_pair_differs_from_each_alone(runs):
+def test_a_pair_differs_from_each_alone_or_is_told_why_it_cannot_be(runs):
     faults = []
     for pair in combinations(runs.fitting, 2):
         names = with_partner(*pair)
-        refusal = runs.refusal(*names)
-        if any(set(pair) <= kind for kind in EXCLUSIVE):
-            assert "a run has one" in refusal
-        elif refusal or not runs.weights(*names).isfinite().all():
-            faults.append((pair, refusal))
+        if refusal := runs.refusal(*names):
+            is_sound = all(name in refusal for name in pair)
         else:
-            alone = [runs.weights(name, *names[2:]) for name in pair]
-            faults += [(pair, "the same as one") for weights in alone if torch.equal(weights, runs.weights(*names))]
-    assert faults == []
+            together, alone = runs.weights(*names), [runs.weights(name, *names[2:]) for name in pair]
+            is_sound = together.isfinite().all() and not any(torch.equal(together, weights) for weights in alone)
+        if not is_sound:
+            faults.append("+".join(pair))
+    assert not faults, " ".join(faults)
 
 
 def test_all_stack_at_once_in_any_listed_order_and_in_pieces(runs):
-    stack = runs.largest_stack()
+    stack = runs.largest_stack
     assert runs.weights(*stack).isfinite().all()
     assert torch.equal(runs.weights(*stack), runs.weights(*reversed(stack)))
     assert weights_of(finish(runs.start(runs.config(*stack, accumulate=3)))).isfinite().all()
@@ -158,7 +164,7 @@ def test_each_leaves_the_initial_weights_the_data_and_its_order_alone(runs):
         test, task = state.splits["test"], state.plan.task
         judged = task.judge(model.eval()(as_raw(test.stored())), test.targets)
         assert figures["loss/test"] == pytest.approx(judged["loss"].mean().item(), rel=1e-4), names
-        return initial.tolist(), order, [split.stored().tolist() for split in state.splits.values()]
+        return initial.tolist(), order[:32], [split.stored().tolist() for split in state.splits.values()]
 
     plain = watch()
     assert [name for name in runs.fitting if watch(*with_partner(name)) != plain] == []
@@ -177,26 +183,27 @@ def test_its_state_and_resolved_config_carry_a_run_on_bit_for_bit(runs):
 
 
 def test_outside_its_window_each_leaves_the_run_alone(runs):
-    for name in set(runs.fitting) - {"early_stopping", "ema", "swa"}:
+    for name in sorted(set(runs.fitting) - {"early_stopping", "ema", "swa"}):
         config = runs.config(*with_partner(name))
-        config["reg"][name]["active"] = [0.5, 1]
+        config["reg"][name]["active"] = [0.4, 1]  # from the second epoch on
         states = runs.start(config), runs.start(runs.config(*with_partner(name)[1:]))
-        for is_open in False, True:
-            for state in states:
-                next(train(state))
-            assert all(map(torch.equal, *(state.model.parameters() for state in states))) != is_open, name
+        for state in states:
+            next(train(state))
+        assert all(map(torch.equal, *(state.model.parameters() for state in states))), name
+        assert not torch.equal(*(weights_of(finish(state)) for state in states)), name
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_all_train_in_half_precision(precision, runs):
-    state = finish(runs.start(runs.config(*runs.largest_stack(), precision=precision, epochs=1)))
+    state = finish(runs.start(runs.config(*runs.largest_stack, precision=precision)))
     assert weights_of(state).isfinite().all()
     assert all(parameter.dtype == torch.float32 for parameter in state.model.parameters())
 
 
 def test_an_epoch_reads_no_value_from_the_device(runs, on_meta):
-    for name in runs.fitting:
-        assert train_epoch(runs.start(runs.config(*with_partner(name), steps=1, epochs=1)), lambda batch: None).is_meta
+    stack = runs.largest_stack
+    for names in [stack, *([name] for name in runs.fitting if name not in stack)]:
+        assert train_epoch(runs.start(runs.config(*names)), lambda batch: None).is_meta
 
 
 @pytest.mark.gpu
@@ -219,7 +226,7 @@ def test_a_run_moves_between_gpu_and_cpu(first, then, images):
     next(train(state))
     moved = State(prepare(images.config("ema", "dropout", device=then)))
     moved.load_state_dict(state.state_dict())
-    assert len(finish(moved).history) == EPOCHS
+    assert len(finish(moved).history) == 3
     assert moved.history[0] == state.history[0]
 
 

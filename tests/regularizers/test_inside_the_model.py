@@ -9,7 +9,16 @@ import torch.nn.functional as F
 import regbench
 from regbench.errors import BadInput
 from regbench.regularizers import Batch, Outcome
-from tests.training.tiny import config_of, finish, state_from, state_of, weights_of, write_images
+from tests.training.tiny import (
+    config_of,
+    finish,
+    state_from,
+    state_of,
+    weights_of,
+    write_images,
+    write_signals,
+    write_tokens,
+)
 
 MLP = ["model=mlp", "model.widths=[6,5]", "norm=none"]
 CNN = ["model=cnn", "model.widths=[4]", "model.hidden=5"]
@@ -173,3 +182,32 @@ def test_it_is_refused_where_it_cannot_act(tiny_images, keys, words):
 def test_input_dropout_is_refused_where_an_example_is_one_input(tmp_path):
     with pytest.raises(BadInput, match="would leave nothing"):
         state_of(*write_images(tmp_path / "dots.npz", shape=(3, 1, 1)), "model=linear", "+reg=input_dropout")
+
+
+def test_input_dropout_takes_a_signal_s_channel_as_one(tmp_path):
+    state = state_of(*write_signals(tmp_path / "waves.npz"), "model=linear", "+reg=input_dropout")
+    signals = torch.rand(2000, 2, 20)
+    dropped = state.stack.batch(Batch(signals, signals, signals)).inputs != signals
+    assert torch.equal(dropped.any(2), dropped.all(2))
+    assert dropped.float().mean((0, 2)).tolist() == pytest.approx([0.1, 0.1], abs=0.02)
+
+
+def test_input_dropout_replaces_words_and_leaves_padding(tmp_path):
+    state = state_of(*write_tokens(tmp_path / "ids.npz"), *MLP, "+reg=input_dropout", "reg.input_dropout.p=0.5")
+    ids, seen = state.splits["train"].stored(), []
+    state.stack.loss(lambda batch: Outcome(seen.append(batch.inputs), None), Batch(ids, ids, ids))
+    embedded = state.model.embed(ids)
+    is_word, dropped = ids[:, : embedded.shape[1]] != 0, (seen[0] != embedded).any(2)
+    assert not dropped[~is_word].any() and dropped[is_word].float().mean().item() == pytest.approx(0.5, abs=0.15)
+    assert (seen[0][dropped] == state.model.table.weight.mean(0)).all()
+
+
+def test_the_gradient_penalty_of_tokens_is_that_of_their_embeddings(tmp_path):
+    state = state_of(*write_tokens(tmp_path / "ids.npz"), *MLP, "+reg=gradient_penalty", "reg.gradient_penalty.lam=9")
+    split, model = state.splits["train"], state.model
+    embedded = model.embed(split.stored())
+    total = F.cross_entropy(model(embedded), split.targets, reduction="sum")
+    (gradient,) = torch.autograd.grad(total, embedded, create_graph=True)
+    expected = (total + 9 * (gradient.square().sum(2) * embedded.detach().square().mean(2)).sum()) / 16
+    loss = stacked_loss(state, whole_train_split(state)._replace(inputs=split.stored()))
+    torch.testing.assert_close(*(torch.autograd.grad(x, model.table.weight) for x in (loss, expected)))
