@@ -51,6 +51,7 @@ def main() -> None:
             for number, data in enumerate(sets):
                 keys = [f"reg.{name}.{KEYS[name].format(Path(work, str(number)))}"] if name in KEYS else []
                 base = data + (RESIDUAL if name == "stochastic_depth" else [])
+                base += ["+reg=dropout"] if name == "rdrop" else []
                 shares.append(added_share(base, [f"+reg={name}", *keys], composer))
             row(f"`{name}`", *(f"{share:+.0%}" for share in shares))
 

@@ -1,6 +1,6 @@
 """What must hold of every file in conf/reg, and of every pair of them, on every kind of data.
 
-No regularizer is listed here, and the kinds of data are whatever `tiny.write_…` can write.
+Neither is listed here. A new kind of input or task needs only its `write_…` function in tests/training/tiny.py.
 """
 
 import copy
@@ -10,22 +10,24 @@ from dataclasses import replace
 from functools import cache, cached_property
 from itertools import combinations
 from pathlib import Path
-from typing import get_args, get_type_hints
+from typing import get_args
 
 import pytest
 import torch
 
 import regbench.training.loop
 from regbench.data.dataset import as_raw
-from regbench.data.schema import Schema
+from regbench.data.schema import Kind
 from regbench.errors import BadInput
+from regbench.tasks.kinds import TASKS
 from regbench.training.loop import train, train_epoch
 from regbench.training.prepare import prepare
 from regbench.training.state import State
 from tests.training import tiny
 from tests.training.tiny import REGULARIZERS, config_of, finish, run_command, weights_of
 
-KINDS = [name.removeprefix("write_") for name in vars(tiny) if name.startswith("write_")]
+# Rows come with the tasks other than classification, and the other inputs come with that one.
+KINDS = sorted({*get_args(Kind), *TASKS} - {"rows", "classification"})
 # Small models with as many places for regularizers as can be had.
 MODELS = {
     "images": ["model._target_=tests.regularizers.small.Residual"],
@@ -34,7 +36,7 @@ MODELS = {
 }
 OTHER_MODEL = ["model=mlp", "model.widths=[8]"]
 # Values that make these act in a few steps, on models that have few weights.
-STRONGER = ["reg.max_norm.c=0.3", "reg.norm_constraint.theta=0.5", "reg.early_stopping.monitor=loss"]
+STRONGER = ["reg.max_norm.c=0.3", "reg.norm_constraint.theta=0.1", "reg.early_stopping.monitor=loss"]
 STRENGTHS = ("lam", "p", "std", "rho", "eps", "level", "alpha")
 NO_STRENGTHS = [("elastic_net", "alpha"), ("augmix", "alpha")]
 
@@ -102,12 +104,6 @@ def runs(request, runs_on):
 @pytest.fixture
 def images(runs_on):
     return runs_on("images")
-
-
-def test_every_kind_of_input_and_of_target_is_among_the_data(runs_on):
-    schemas = [runs_on(kind).plain.data.schema for kind in KINDS]
-    assert {schema.kind for schema in schemas} == set(get_args(get_type_hints(Schema)["kind"]))
-    assert {schema.task for schema in schemas} == set(get_args(get_type_hints(Schema.task.fget)["return"]))
 
 
 def test_on_images_all_fit_and_only_two_attacks_or_two_averages_clash(images):
@@ -186,6 +182,8 @@ def test_outside_its_window_each_leaves_the_run_alone(runs):
     for name in sorted(set(runs.fitting) - {"early_stopping", "ema", "swa"}):
         config = runs.config(*with_partner(name))
         config["reg"][name]["active"] = [0.4, 1]  # from the second epoch on
+        if "p" in config["reg"][name]:
+            config["reg"][name]["p"] = 0.9
         states = runs.start(config), runs.start(runs.config(*with_partner(name)[1:]))
         for state in states:
             next(train(state))

@@ -83,6 +83,11 @@ def write_regression(path, train=16, held_out=8):
     return _write_rows(path, train, held_out, lambda rows: rows @ [1, -2, 0.5, 0])
 
 
+def write_multilabel(path, train=16, held_out=8):
+    """Rows, with a label for the sign of each of their first three columns."""
+    return _write_rows(path, train, held_out, lambda rows: rows[:, :3] > 0)
+
+
 def _write_rows(path, train, held_out, targets_for):
     rng, arrays = np.random.default_rng(0), {}
     for split, count in {"train": train, "dev": held_out, "test": held_out}.items():
