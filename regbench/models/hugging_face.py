@@ -96,7 +96,8 @@ class HuggingFace(Architecture):
         model = MeanOfEncoder(encoder, schema)
         adapted = Adapted(model, f"model.name={self.name}", AsIds(schema))
         adapted.ignores_padding = True
-        return adapted.fit(replace(schema, shape=(TRACED_LENGTH,)), OwnNorm(), self.freeze, new_head=False)
+        short = replace(schema, shape=(TRACED_LENGTH,))
+        return adapted.fit(short, OwnNorm(), self.freeze, new_head=False, heads=[model.head])
 
     @contextmanager
     def _fetching(self) -> Iterator[Any]:

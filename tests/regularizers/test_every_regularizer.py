@@ -62,6 +62,7 @@ class Runs:
         self.whole = config_of(*data, *MODELS.get(kind, OTHER_MODEL), f"+reg={'+'.join(REGULARIZERS)}", *keys)
         self.whole["reg"]["partner"] = self.whole["reg"]["dropout"]
         self.plain = prepare(self.config())
+        assert kind in (self.plain.data.schema.kind, self.plain.data.schema.task)
         self.weights = cache(lambda *names: weights_of(finish(self.start(self.config(*names)))))
         self.fitting = [name for name in REGULARIZERS if not self.refusal(*with_partner(name))]
 
