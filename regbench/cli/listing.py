@@ -1,5 +1,7 @@
 """Shows what can be chosen, with each choice's keys and their defaults."""
 
+from pathlib import Path
+
 import yaml
 from rich.padding import Padding
 from rich.table import Table
@@ -19,13 +21,21 @@ USAGE = {
     "search": "regbench search search.KEY=VALUE",
     "tune": "regbench tune [+reg=NAME+NAME] [--space FILE]",
 }
+EXAMPLES = """examples:
+  regbench list
+  regbench list reg
+  regbench list reg dataset=synthetic model=linear
+
+With overrides, it shows the regularizers that fit that run, and why the rest do not."""
 
 
 def main(arguments: list[str]) -> int:
-    parser = Parser("list", __doc__)
+    parser = Parser("list", __doc__, EXAMPLES)
     parser.add_argument("group", nargs="?", metavar="GROUP", help="one group, such as reg, with what each key means")
-    parser.add_config_dir()
+    parser.add_overrides()
     options = parser.parse(arguments)
+    if options.group and "=" in options.group:
+        raise BadInput(f"The group is missing. Did you mean: regbench list reg {' '.join(arguments)}")
     groups = Catalogue(*options.config_dir).groups | {
         name: {"": Entry(PACKAGED / file)} for name, file in FILES.items()
     }
@@ -34,11 +44,29 @@ def main(arguments: list[str]) -> int:
         if (name := ALIASES.get(singular, singular)) not in groups:
             raise BadInput(f"There is no group {options.group}. {suggest(options.group, groups)}")
         groups = {name: groups[name]}
+    if options.overrides:
+        if list(groups) != ["reg"]:
+            raise BadInput(f"Only `regbench list reg` takes overrides. Leave out {options.overrides[0]}.")
+        _show_what_fits(groups["reg"], options.overrides, options.config_dir)
+        return 0
     for group, entries in groups.items():
         _show(group, entries, explain=bool(options.group))
     if not options.group:
         out.print("`regbench list GROUP` explains each key.")
     return 0
+
+
+def _show_what_fits(entries: dict[str, Entry], overrides: list[str], config_dirs: list[Path]) -> None:
+    from regbench.config.compose import Composer
+    from regbench.studies.fitting import misfits
+
+    reasons = misfits(overrides, Composer(*config_dirs))
+    _show("reg", {name: entry for name, entry in entries.items() if name not in reasons}, explain=False)
+    if reasons:
+        out.print(Text("These do not fit", "bold underline"))
+    for reason in dict.fromkeys(reasons.values()):
+        out.print(Text(f"  {', '.join(name for name in reasons if reasons[name] == reason)}", "bold"), soft_wrap=False)
+        out.print(Padding(Text(reason), (0, 0, 0, 4), expand=False), soft_wrap=False)
 
 
 def _show(group: str, entries: dict[str, Entry], explain: bool) -> None:
