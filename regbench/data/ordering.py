@@ -10,7 +10,6 @@ from xxhash import xxh3_64_intdigest
 from regbench.data.examples import Targets
 
 REGRESSION_STRATA = 10
-LABEL_STRATA, LEAST_IN_LABEL_STRATUM = 60, 20  # each is approximate
 MOST_BALANCED, MOST_ROUNDS, SWAPS_TRIED = 100, 200, 256  # strata; rounds of swaps; swaps in a round
 SPARE_ROWS, SPARE_SHARE = 1.5, 0.02  # by how much a split may miss its due of a stratum
 
@@ -34,28 +33,14 @@ def distinct(keys: np.ndarray) -> np.ndarray:
 
 
 def strata(targets: Targets, rows: np.ndarray) -> np.ndarray:
-    """The classes of these rows, their sets of labels, or the deciles of a regression's first output."""
+    """The classes of these rows, their rarest labels, or the deciles of a regression's first output."""
     if targets.classes:
         return targets.values[rows]
     if targets.labels:
-        return _label_strata(targets.values[rows] > 0)
+        flags = targets.values[rows] > 0
+        return np.where(flags.any(1), 1 + flags[:, np.argsort(flags.sum(0), kind="stable")].argmax(1), 0)
     values = targets.values[rows, 0]
     return np.searchsorted(np.quantile(values, np.linspace(0, 1, REGRESSION_STRATA + 1)[1:-1]), values)
-
-
-def _label_strata(flags: np.ndarray) -> np.ndarray:
-    """Rows are parted by their rarest label, and then by the others while there are enough.
-
-    A stratum for each set of labels would not do: most sets are too rare to be shared out."""
-    flags = flags[:, np.argsort(flags.sum(0), kind="stable")]
-    packed = np.ascontiguousarray(np.packbits(flags, axis=1))
-    _, first, label_set, counts = np.unique(
-        packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True, return_counts=True
-    )
-    rarest = np.where(flags[first].any(1), flags[first].argmax(1), -1)
-    stretch = (counts.cumsum() - counts) // max(LEAST_IN_LABEL_STRATUM, len(flags) // LABEL_STRATA)
-    starts_stratum = (np.diff(rarest) != 0) | (np.diff(stretch) != 0)
-    return np.append(0, starts_stratum.cumsum())[label_set]
 
 
 def stratified_order(
@@ -115,15 +100,20 @@ class Queue:
     def balanced(self, stratum: np.ndarray, count: int, keep_units: int, seed: int) -> Self:
         """With units swapped across the cut at `count` rows, until each stratum has its share in front of it.
 
-        A stratified order is not enough where units are large or hold several strata."""
+        A stratified order is not enough where units are large or hold several strata. `stratum` may also
+        have a column of 0 or 1 for each label, of which a row has any number."""
         from scipy.sparse import csr_array
 
         if stratum.max() >= MOST_BALANCED:
             return self
+        if stratum.ndim == 2:  # One more column counts the rows themselves.
+            rows, columns = np.column_stack([stratum > 0, np.ones(len(stratum), bool)]).nonzero()
+        else:
+            rows, columns = np.arange(len(stratum)), stratum
         order, front = np.arange(len(self.ends)), self._units_in(count, keep_units)
         unit = np.repeat(order, np.diff(self.ends, prepend=0))
-        held = csr_array((np.ones(len(unit)), (unit, stratum)))
-        due = np.bincount(stratum) * count / len(stratum)
+        held = csr_array((np.ones(len(rows)), (unit[rows], columns)))
+        due = np.bincount(columns) * count / len(stratum)
         excess, spare = held[:front].sum(axis=0) - due, np.maximum(SPARE_ROWS, SPARE_SHARE * due)
         for attempt in range(MOST_ROUNDS):
             if (np.abs(excess) <= spare).all():

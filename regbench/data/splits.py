@@ -65,11 +65,12 @@ class Splitter:
         stratum[pool] = strata(examples.targets, pool)
         queue, unit, notes = self._queue(examples, pool, stratum[pool])
         enough = ENOUGH_UNITS["classes" if examples.targets.classes else "deciles"] * len(pool)
-        balance = not timed and not self.legacy and len(queue.ends) < enough
+        balance = not timed and not self.legacy and (len(queue.ends) < enough or bool(examples.targets.labels))
+        balanced_by = examples.targets.values if examples.targets.labels else stratum
 
         def cut(queue: Queue, count: int, keep_units: int = 1) -> tuple[np.ndarray, Queue]:
             if balance:
-                queue = queue.balanced(stratum[queue.rows], count, keep_units, self.split_seed)
+                queue = queue.balanced(balanced_by[queue.rows], count, keep_units, self.split_seed)
             return queue.cut(count, keep_units)
 
         parts = 1 if len(dev) else 2  # that the rows outside test must fill

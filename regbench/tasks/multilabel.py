@@ -9,9 +9,11 @@ from torch import Tensor
 
 from regbench.tasks import figures
 from regbench.tasks.figures import Judged
-from regbench.tasks.ranking import RANKINGS
+from regbench.tasks.ranking import RANKINGS, macro
 from regbench.tasks.task import Task
 from regbench.tasks.thresholds import logit
+
+MOST_LABELS_RANKED = 100  # Each takes a sort in every epoch, so with more only the run's metric is measured.
 
 
 class Multilabel(Task):
@@ -21,11 +23,15 @@ class Multilabel(Task):
 
     @property
     def rankings(self) -> tuple[str, ...]:
-        return tuple(RANKINGS)
+        return tuple(name for name in RANKINGS if name == self.metric or self.schema.outputs <= MOST_LABELS_RANKED)
 
     @property
     def threshold(self) -> float:
         return 0.5 if self.schema.threshold is None else self.schema.threshold
+
+    @property
+    def losses_averaged(self) -> int:
+        return self.schema.outputs
 
     def dense(self, targets: Tensor) -> Tensor:
         return targets
@@ -69,7 +75,11 @@ class Multilabel(Task):
     def details(self, answers: Tensor, targets: Tensor) -> dict[str, Any]:
         predicted, positive = self.predictions(answers).numpy(), targets.bool().numpy()
         by_label = figures.Counts((predicted & positive).sum(0), predicted.sum(0), positive.sum(0))
-        return figures.pooled_counts(predicted, positive).precision_and_recall() | {"macro_f1": by_label.f1()}
+        return {
+            **{name: macro(name, answers.numpy(), positive).figure for name in RANKINGS},
+            **figures.pooled_counts(predicted, positive).precision_and_recall(),
+            "macro_f1": by_label.f1(),
+        }
 
     def harm(self, outputs: Tensor, dense: Tensor) -> Tensor:
         return self.predictions(outputs) != dense.bool()

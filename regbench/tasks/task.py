@@ -106,6 +106,11 @@ class Task(ABC):
         return None
 
     @property
+    def losses_averaged(self) -> int:
+        """How many separate predictions an example's loss is the mean of. Each gets that much less gradient."""
+        return 1
+
+    @property
     def measured(self) -> tuple[str, ...]:
         ours = tuple(name for name in self.metrics if name not in RANKINGS or name in self.rankings)
         return (*ours, self.own_metric.name) if self.own_metric else ours

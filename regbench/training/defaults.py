@@ -11,6 +11,7 @@ from regbench.models.network import Architecture
 from regbench.models.simple import Linear
 from regbench.models.tabular import Tabular
 from regbench.regularizers.base import Plan
+from regbench.tasks.kinds import task_for
 
 FEWEST_STEPS = 160  # for rows
 MOST_ROWS_SEEN = 5_000_000
@@ -37,7 +38,7 @@ def usual_stack(config: Mapping[str, Any], plan: Plan) -> Config:
     if not isinstance(plan.parts.architecture, Tabular):
         return _filled(config["reg"], {"dropout.p": 0.5})
     # Much of a run's gain comes as the rate falls at its end, so early stopping waits longer than usual.
-    usual = {"dropout.p": 0.1 if plan.data.schema.classes else 0.05}
+    usual = {"dropout.p": 0.1 if plan.task.gives_logits else 0.05}
     usual["early_stopping.patience"] = math.ceil(plan.epochs / 2)
     if plan.optimizer == "adamw":
         usual["weight_decay.lam"] = 0.3
@@ -83,7 +84,7 @@ def default_epochs(data: Dataset, architecture: Architecture, batch_size: int) -
 def _epochs_of_tabular(data: Dataset, architecture: Tabular) -> int:
     """A small table gets few, since this model soon learns its noise, and sooner for classes than for values."""
     rows = _rows(data)
-    before_noise = max(12, rows / (40 if data.schema.classes else 15))
+    before_noise = max(12, rows / (40 if task_for(data.schema).gives_logits else 15))
     rows_seen = max(USUAL_ROWS_SEEN, min(32 * rows, MOST_ROWS_SEEN)) * architecture.members / 8
     affordable = rows_seen * architecture.ensemble / (rows * passes_in_epoch(data, architecture))
     return max(5, round(min(before_noise, affordable)))
@@ -92,20 +93,23 @@ def _epochs_of_tabular(data: Dataset, architecture: Tabular) -> int:
 def default_learning_rate(data: Dataset, architecture: Architecture, optimizer: str) -> float:
     if architecture.fine_tunes and "encoder" in data.schema.preparation and optimizer != "sgd":
         return 1e-4 if data.schema.preparation["encoder"]["hidden_size"] < 768 else 3e-5
+    task = task_for(data.schema)
     if architecture.fine_tunes:  # larger steps would wipe out what the weights have learned
-        return 2e-4 if optimizer != "sgd" else 0.002 if data.schema.classes else 1e-4
+        return 2e-4 if optimizer != "sgd" else 0.002 if task.gives_logits else 1e-4
     if isinstance(architecture, Tabular):
-        return 0.01 if optimizer != "sgd" else 0.2 if data.schema.classes else 0.05
+        return 0.01 if optimizer != "sgd" else 0.2 if task.gives_logits else 0.05
     if optimizer != "sgd":
         # Adam moves a weight by about its rate a step, and a linear model's few weights have far to go.
         few_weights = isinstance(architecture, Linear) and data.schema.kind == "rows"
         return float(f"{max(1e-3, min(0.05, 5 / data.schema.shape[0])):.1g}") if few_weights else 1e-3
     # Squared error has no bound on its gradient, and 0.05 ruins a regression without ever reaching NaN.
-    usual = 0.05 if data.schema.classes else 0.01
+    usual = 0.05 if task.gives_logits else 0.01
+    # A mean over labels shrinks each label's gradient by their number, and that of layers they share by its root.
+    usual *= task.losses_averaged if isinstance(architecture, Linear) else min(math.sqrt(task.losses_averaged), 4)
     if data.schema.kind == "images":
-        return usual
-    if isinstance(architecture, Linear):  # its loss curves no more sharply than it has standardized inputs
+        rate = usual
+    elif isinstance(architecture, Linear):  # its loss curves no more sharply than it has standardized inputs
         rate = max(usual, min(0.05, 1 / data.schema.shape[0]))
     else:  # a small table is learned in few steps, and long ones would land on its noise
-        rate = usual * min(1, max(_rows(data), 1000) / (5000 if data.schema.classes else 2500))
+        rate = usual * min(1, max(_rows(data), 1000) / (5000 if task.gives_logits else 2500))
     return float(f"{rate:.1g}")
