@@ -12,7 +12,8 @@ from regbench.report.groups import Group
 from regbench.report.labels import as_overrides, as_typed, is_number
 from regbench.report.records import comparison_record, score_record
 from regbench.report.sections import Report, Section
-from regbench.report.summary import in_words, standing
+from regbench.report.standings import standing
+from regbench.report.summary import in_words
 from regbench.report.tables import (
     Column,
     Table,

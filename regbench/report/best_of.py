@@ -8,14 +8,12 @@ from typing import Any
 
 from regbench.config.keys import regularizer_of
 from regbench.errors import BadInput, suggest
-from regbench.report.groups import Group, SearchResult
+from regbench.report.groups import LENGTH, RATE, Group, SearchResult
 from regbench.report.labels import as_overrides, is_number, stack_label
 from regbench.report.sections import Report, Section, ranked
 from regbench.report.standings import judge_against_the_best
 from regbench.report.verdicts import Comparison, allow_for_their_number, compare
 from regbench.wording import plain
-
-RATE, LENGTH = "optimizer.lr", "epochs"
 
 Cell = list[Group]  # one row in one column, at each setting that was tried, the best first
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from regbench.config.keys import override_key, regularizer_of, stack_name
-from regbench.report.groups import Group
+from regbench.report.groups import LENGTH, RATE, Group
 from regbench.report.labels import is_number
 from regbench.report.runs import Run
 from regbench.report.sections import Report
@@ -23,10 +23,10 @@ def train_commands(groups: Sequence[Group]) -> list[str]:
         return [whole]
     commands = []
     for group in groups:
-        sweep = _sweep(group.attempts)
-        commands += (
-            [sweep] if sweep else [command("regbench", "train", *run.result["overrides"]) for run in group.attempts]
-        )
+        if sweep := _sweep(group.attempts):
+            commands.append(sweep)
+        else:
+            commands += [command("regbench", "train", *run.result["overrides"]) for run in group.attempts]
     return commands
 
 
@@ -48,8 +48,8 @@ def settling_command(found: Report) -> str | None:
     if not _is_every_combination(columns):  # no one command has these columns, so it takes the best group's
         groups = [group for group, column in zip(groups, columns, strict=True) if column == columns[0]]
     choices = _choices(typed[group] for group in groups)
-    if len(choices.get("epochs", ())) > 1:
-        del choices["epochs"]
+    if len(choices.get(LENGTH, ())) > 1:
+        del choices[LENGTH]
     stacks = {group.acting - base for group in groups}
     if any(section.ablation for section in found.sections):
         verb, rows = "ablate", stack_name(frozenset.union(*stacks))
@@ -65,7 +65,7 @@ def _fixed_overrides(group: Group, base: frozenset[str]) -> dict[str, str]:
     def is_searched(key: str) -> bool:
         is_strength = regularizer_of(key) not in (None, *base) and isinstance(group.settings.get(key), float)
         is_swept_number = bool(regularizer_of(key)) and key in group.telling and is_number(group.settings.get(key))
-        return key == "optimizer.lr" or is_strength or is_swept_number
+        return key == RATE or is_strength or is_swept_number
 
     return {
         key: value

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from regbench.config.keys import override_key
+from regbench.config.keys import override_key, regularizer_of
 from regbench.errors import MALFORMED, BadInput
 from regbench.report.ablation import Ablation
 from regbench.report.discovery import has_ended
@@ -142,15 +142,14 @@ def _name_columns(sections: list[Section]) -> None:
         return
     firsts = [section.groups[0] for section in sections]
     typed = {override_key(word) for group in firsts for word in group.attempts[0].result["overrides"]}
-    fixed = [
-        {key: group.settings.get(key) for key in sorted(typed - {"reg", *PLACES})}
-        | dict.fromkeys(typed.intersection(group.search.chosen if group.search else ()))
-        for group in firsts
-    ]
-    keys = [key for key in fixed[0] if not key.startswith("reg.") and len({each.get(key) for each in fixed}) > 1]
+    fixed = []
+    for group in firsts:
+        searched = group.search.chosen if group.search else {}
+        fixed.append({key: group.settings.get(key) for key in typed if key not in searched and not regularizer_of(key)})
+    keys = [key for key in sorted(typed - set(PLACES)) if len({each.get(key) for each in fixed}) > 1]
     taken: list[tuple[str, str]] = []
     for section, settings in zip(sections, fixed, strict=True):
-        name = plain(",".join(as_overrides({key: settings[key] for key in keys if settings[key] is not None})))
+        name = plain(",".join(as_overrides({key: settings[key] for key in keys if settings.get(key) is not None})))
         taken.append((section.data, name))
         repeats = taken.count(taken[-1])
         section.column = name if repeats == 1 else f"{name},version={repeats}".lstrip(",")

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from regbench.report.groups import Group
 from regbench.report.sections import Report, Section
-from regbench.report.summary import standing
+from regbench.report.standings import standing
 from regbench.report.tables import (
     Column,
     Table,

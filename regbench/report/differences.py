@@ -18,8 +18,8 @@ Pair = tuple[Run, Run]
 BySplit = dict[str, dict[str, Estimate]]  # split, then metric
 
 
-class Baseline:
-    """Keeps its examples' results while any number of groups are compared with it."""
+class Reference:
+    """A baseline that keeps its examples' results while any number of groups are compared with it."""
 
     def __init__(self, group: Group, metrics: Sequence[str]) -> None:
         self.metrics = metrics
@@ -43,7 +43,7 @@ class Baseline:
 
 def gain(group: Group, baseline: Group, split: str = "dev") -> Estimate | None:
     """`group` less `baseline` in the group's metric, or None if they share no seed on the same data."""
-    return Baseline(baseline, [group.metric]).differences(group)[split].get(group.metric)
+    return Reference(baseline, [group.metric]).differences(group)[split].get(group.metric)
 
 
 def _influences(run: Run, metrics: Sequence[str]) -> Influences:

@@ -57,7 +57,7 @@ def interval_rows(
 ) -> None:
     """Draws each estimate as a point on its interval, from the top down."""
     means = np.array([each.mean if each else np.nan for each in estimates]) * scale
-    widths = np.array([each.ci95 or 0 if each else 0 for each in estimates]) * scale
+    widths = np.array([each.ci95 if each else None for each in estimates], float) * scale
     rows = np.arange(len(estimates))
     panel.hlines(rows, means - widths, means + widths, colors=colours)
     panel.scatter(means, rows, s=24, edgecolors=colours, facecolors=colours if is_filled else "w", zorder=3)

@@ -17,7 +17,7 @@ DATA = "dataset.data"  # stands for the data's hash
 
 
 def label_groups(groups: Sequence[Group]) -> None:
-    rows = list(map(_row, groups))
+    rows = list(map(_values, groups))
     names = _short_names(_telling_keys(groups, rows), rows)
     shared = frozenset.intersection(*(group.stack for group in groups))
     stacks_differ = any(group.stack != shared for group in groups)
@@ -53,7 +53,8 @@ def as_typed(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def _row(group: Group) -> dict[str, Any]:
+def _values(group: Group) -> dict[str, Any]:
+    """All that a label may name: its settings, and the hashes of its data, files and code."""
     row = {key: Path(value).stem if is_object_file(value) else value for key, value in group.settings.items()}
     row[DATA] = group.data[:HASH_SHOWN]
     row |= {
@@ -76,10 +77,10 @@ def _telling_keys(groups: Sequence[Group], rows: list[dict[str, Any]]) -> list[s
     every_key = dict.fromkeys(key for row in rows for key in row)
     keys = [key for key in every_key if len({row[key] for row in rows if key in row}) > 1]
     typed = {override_key(override) for group in groups for override in group.attempts[0].result["overrides"]}
-    optional = [key for key in reversed(keys) if key not in typed - set(PLACES)]
-    # The least telling go first: the hash, then what is deepest in the config.
+    optional = [key for key in reversed(keys) if key not in typed or key in PLACES]
+    # Of two keys that follow each other, the first to be tried is dropped: the hash, then what is deepest.
     for key in sorted(optional, key=lambda key: (key != DATA, key in typed, -key.count("."))):
-        if key in PLACES:
+        if key in PLACES:  # a path is named only if nothing else tells the data apart
             follows = _follows(DATA, [other for other in _causes(DATA, keys) if other != key], rows)
         else:
             follows = _follows(key, _causes(key, keys), rows)
@@ -89,6 +90,7 @@ def _telling_keys(groups: Sequence[Group], rows: list[dict[str, Any]]) -> list[s
 
 
 def _causes(key: str, keys: list[str]) -> list[str]:
+    """Those of the keys that could have decided this one's value."""
     others = [other for other in keys if other != key]
     if key.startswith("dataset"):
         return [other for other in others if other.startswith("dataset") or other == "refit"]
@@ -96,6 +98,7 @@ def _causes(key: str, keys: list[str]) -> list[str]:
 
 
 def _follows(key: str, causes: list[str], rows: list[dict[str, Any]]) -> bool:
+    """Whether groups that agree on the causes always agree on the key."""
     seen: dict[tuple[Any, ...], Any] = {}
     return all(seen.setdefault(tuple(map(row.get, causes)), row[key]) == row[key] for row in rows if key in row)
 

@@ -12,13 +12,13 @@ from regbench.config.keys import regularizer_of
 from regbench.report.charts import COLOURS, INK, MUTED, Chart, add_legend, panels, shortened
 from regbench.report.differences import SCORED
 from regbench.report.figures import featured, interval_rows
-from regbench.report.groups import Group, SearchResult
+from regbench.report.groups import LENGTH, RATE, Group, SearchResult
 from regbench.report.labels import is_number
 from regbench.report.sections import Report, Section
 from regbench.report.swept import positions, spaced, tick
 from regbench.report.tables import scale_of, with_unit
 
-VIEWS = {"optimizer.lr": "learning rate", "epochs": "length"}
+VIEWS = {RATE: "learning rate", LENGTH: "length"}
 STRENGTH = "strength"
 PANELS_IN_A_ROW, MOST_PANELS = 4, 24
 LETTERS_IN_A_ROW = 100  # of tick labels
@@ -50,7 +50,7 @@ def methods_at_their_best(found: Report, section: Section) -> Iterator[Chart]:
 def search_charts(found: Report, section: Section) -> Iterator[Chart]:
     searches = {group: group.search for group in section.groups if group.search and _finished(group.search)}
     colours = featured(found, section, len(COLOURS) + 1)
-    views: dict[str, list[Panel]] = {"learning rate": [], STRENGTH: []}
+    views: dict[str, list[Panel]] = {VIEWS[RATE]: [], STRENGTH: []}
     for group, search in searches.items():
         for key in search.chosen:
             if all(is_number(trial["setting"].get(key)) for trial in search.trials):
@@ -111,7 +111,7 @@ def _draw_trials(panel: Axes, what: Panel, limits: tuple[float, float], colour: 
     panel.plot(along, [best(y[finished & (x == place)]) for place in along], color=colour, linewidth=1.2)
     panel.plot(x[in_view], y[in_view], "o", color=colour, alpha=0.6)
     worst = low if group.higher_is_better else high
-    panel.plot(x[~in_view], np.full_like(y[~in_view], worst), "x", color=MUTED, clip_on=False)
+    panel.plot(x[~in_view], np.full_like(y[~in_view], worst), "x", color=MUTED, clip_on=False, in_layout=False)
     panel.axvline(places[search.chosen[key]], color=INK, linewidth=0.8, linestyle="--")
     ticked = spaced(places, letters)
     panel.set_xticks([places[value] for value in ticked], map(tick, ticked))

@@ -114,9 +114,12 @@ def gather(discovery: Discovery, metric: str | None = None) -> Report:
 
 
 def ranked(groups: Iterable[Group]) -> list[Group]:
+    """The best on dev first. Of equals, the smaller stack leads."""
+
     def rank(group: Group) -> tuple[float, bool, int, str]:
         dev = group.score("dev")
-        shortfall = math.inf if dev is None else -dev.mean if group.higher_is_better else dev.mean
+        sign = -1 if group.higher_is_better else 1
+        shortfall = sign * dev.mean if dev else math.inf
         return shortfall, not group.runs, len(group.acting), group.label
 
     return sorted(groups, key=rank)

@@ -1,6 +1,6 @@
 """Which rows of a comparison are clearly behind the best. Dev picks the best, so test judges the others against it."""
 
-from regbench.report.sections import Report
+from regbench.report.sections import Report, Section
 from regbench.report.verdicts import compare
 
 
@@ -19,3 +19,13 @@ def judge_against_the_best(found: Report) -> None:
         if each.verdict:
             is_behind = each.verdict == "hurts" and {each.group, each.baseline} not in unclear
             pairs[each.group, each.baseline].is_behind[each.group] = is_behind
+
+
+def standing(section: Section) -> str:
+    """Which rows of a comparison cannot be told from the best."""
+    if not (section.best and section.is_behind):
+        return ""
+    close = [group.label for group in section.groups if section.is_behind.get(group) is False]
+    if not close:
+        return f"On test, every other row is clearly behind {section.best.label}, the best on dev."
+    return f"On test, not clearly behind {section.best.label}, the best on dev: {', '.join(close)}."

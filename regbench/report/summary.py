@@ -27,17 +27,7 @@ def summary(found: Report, section: Section) -> list[str]:
         words: dict[Verdict | None, str] = {"helps": "better", "hurts": "worse", "not clear": "not clearly different"}
         parts = [f"{verdicts[verdict]} {word}" for verdict, word in words.items() if verdicts[verdict]]
         sentences.append(f"{counted(judged, 'group')} against a baseline: {', '.join(parts)}.")
-    return [*sentences, standing(section)] if section.is_behind else sentences
-
-
-def standing(section: Section) -> str:
-    """Which rows of a comparison cannot be told from the best."""
-    if not (section.best and section.is_behind):
-        return ""
-    close = [group.label for group in section.groups if section.is_behind.get(group) is False]
-    if not close:
-        return f"On test, every other row is clearly behind {section.best.label}, the best on dev."
-    return f"On test, not clearly behind {section.best.label}, the best on dev: {', '.join(close)}."
+    return sentences
 
 
 def in_words(comparison: Comparison) -> str:
@@ -50,7 +40,22 @@ def in_words(comparison: Comparison) -> str:
 
 
 def shared_setup(section: Section) -> dict[str, str]:
-    """The settings that are the same in all the groups that have them, a line for each part of the config."""
+    """What the groups have in common, a line for each part of the config and each fact about the data."""
+    lines = _shared_settings(section)
+    results = [group.attempts[0].result for group in section.groups]
+    facts = {
+        "examples": [result["data"].get("sizes") for result in results],
+        "classes": [result["data"].get("classes") for result in results],
+        "versions": [result["environment"].get("versions") for result in results],
+    }
+    for title, (first, *others) in facts.items():
+        if first and all(other == first for other in others):
+            lines[title] = as_overrides(first) if isinstance(first, dict) else [_listed(first)]
+    return {plain(part): plain("  ".join(words)) for part, words in lines.items()}
+
+
+def _shared_settings(section: Section) -> dict[str, list[str]]:
+    """The settings that are the same in all the groups that have them, by the part of the config."""
     values: dict[str, set[object]] = {}
     for group in section.groups:
         for key, value in group.settings.items():
@@ -60,21 +65,13 @@ def shared_setup(section: Section) -> dict[str, str]:
         part, _, name = key.rpartition(".")
         if others or value is None or name == "_target_" or key in PLACES:
             continue
-        if any(other.startswith(f"{key}.") for other in values):
+        if any(other.startswith(f"{key}.") for other in values):  # a choice, such as `model`, heads its own keys
             lines.setdefault(key, []).insert(0, as_typed(value))
-        elif len(values.get(part, ())) < 2:
+        elif len(values.get(part, ())) < 2:  # the keys of a choice that varies are left out
             lines.setdefault(part or "training", []).extend(as_overrides({name: value}))
-    results = [group.attempts[0].result for group in section.groups]
-    for title, part in (("examples", "sizes"), ("classes", "classes")):
-        found = results[0]["data"].get(part)
-        if found and all(result["data"].get(part) == found for result in results):
-            lines[title] = as_overrides(found) if isinstance(found, dict) else [_listed(found)]
-    versions = results[0]["environment"].get("versions")
-    if isinstance(versions, dict) and all(result["environment"].get("versions") == versions for result in results):
-        lines["versions"] = as_overrides(versions)
-    return {plain(part): plain("  ".join(words)) for part, words in lines.items()}
+    return lines
 
 
 def _listed(classes: object) -> str:
     names = list(map(str, classes)) if isinstance(classes, list) else [str(classes)]
-    return ", ".join(names[:MOST_CLASSES_SHOWN]) + (", …" if names[MOST_CLASSES_SHOWN:] else "")
+    return ", ".join(names[:MOST_CLASSES_SHOWN]) + (", …" if len(names) > MOST_CLASSES_SHOWN else "")

@@ -81,10 +81,12 @@ def section_table(found: Report, section: Section, detailed: bool = False, with_
     """`detailed` adds the test split's loss and calibration, where there is room."""
     groups, metric = section.groups, section.metric
     splits = ["dev" if any(group.score("dev") for group in groups) else "test"]
+    if detailed:
+        splits = ["dev", "test"]
     others = [
         number_column(f"{split} {metric_name(other)}", [group.score(split, other) for group in groups], other)
         for other in ("loss", "ece", "r2", "robust_accuracy")
-        for split in (("dev", "test") if detailed else splits)
+        for split in splits
         if other != metric
     ]
     return Table(
@@ -180,10 +182,14 @@ def number_column(title: str, estimates: list[Estimate | None], metric: str) -> 
 
 
 def formatter(estimates: Sequence[Estimate], metric: str, sign: str = "") -> Callable[[Estimate], str]:
-    """Shows three significant digits of a typical value, and one more where the intervals would round to nothing."""
+    """Gives a percentage one decimal, a typical value three digits, and a typical difference (with `sign`) two.
+
+    There is one more where the intervals would round to nothing.
+    """
     scale = scale_of(metric)
     typical = median([max(abs(each.mean), each.ci95 or 0) for each in estimates] or [0])
-    decimals = 1 if scale > 1 else max(0, (1 if sign else 2) - math.floor(math.log10(typical or 1)))
+    digits = 2 if sign else 3
+    decimals = 1 if scale > 1 else max(0, digits - 1 - math.floor(math.log10(typical or 1)))
     if (widths := [each.ci95 * scale for each in estimates if each.ci95]) and median(widths) < 2 * 10**-decimals:
         decimals += 1
 

@@ -147,20 +147,18 @@ def _markdown_text(text: str) -> str:
 
 
 def latex(document: Document) -> str:
+    """One table is a bare `tabular`, for the user's own caption. Several get their titles."""
     lines = [r"% Needs \usepackage{booktabs}"]
     for table in document.tables:
         alignment = "".join("l" if column.values is None else "r" for column in table.columns)
         rows = [[column.title for column in table.columns], *table.rows]
         header, *body = (" & ".join(map(_latex_text, row)) + r" \\" for row in rows)
-        lines += [
-            *_comments(table.title),
-            rf"\begin{{tabular}}{{{alignment}}}",
-            r"\toprule",
-            header,
-            r"\midrule",
-            *body,
-        ]
-        lines += [r"\bottomrule", r"\end{tabular}", *_comments(table.note), ""]
+        if len(document.tables) > 1:
+            lines.append(rf"\bigskip\noindent {_latex_text(table.title)}\par\nopagebreak\smallskip\noindent")
+        else:
+            lines += _comments(table.title)
+        lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
+        lines += [r"\end{tabular}", *_comments(table.note), ""]
     lines += _comments(*document.legend, document.tally, *document.troubles)
     for sentence, commands in document.commands.items():
         lines += [*_comments(sentence), *(f"%   {command}" for command in commands)]

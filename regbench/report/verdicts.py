@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from regbench.progress import silent, working
-from regbench.report.differences import Baseline, BySplit
+from regbench.report.differences import BySplit, Reference
 from regbench.report.discovery import RUNS_READ_AT_ONCE
 from regbench.report.groups import Group
 from regbench.report.statistics import LEVEL, Estimate, holm
@@ -97,8 +97,8 @@ class Comparison:
         if self.verdict:
             other = "test" if self.judged_on == "dev" else "dev"
             return self.verdict + (f" ({other} disagrees)" if self.test_contradicts else "")
-        if dev := self.difference("dev"):
-            return "one seed" if dev.n == 1 else "no examples"
+        if difference := self.difference(self.judged_on):
+            return "one seed" if difference.n == 1 else "no examples"
         if not self.baseline.runs:
             return "no baseline"
         return "no dev" if self.difference("test") else "no pairs"
@@ -114,11 +114,12 @@ def compare(
     comparisons = []
     runs = sum(len(group.runs) for groups in by_baseline.values() for group in groups)
     with (working if runs > RUNS_READ_AT_ONCE else silent)("Comparing runs", runs) as advance:
-        for group, others in by_baseline.items():
-            reference = Baseline(group, list(dict.fromkeys([group.metric, *(METRICS if every_metric else ())])))
-            for other in others:
-                comparisons.append(Comparison(other, group, reference.differences(other), judged_on))
-                advance(len(other.runs))
+        for baseline, groups in by_baseline.items():
+            metrics = [baseline.metric, *METRICS] if every_metric else [baseline.metric]
+            reference = Reference(baseline, list(dict.fromkeys(metrics)))
+            for group in groups:
+                comparisons.append(Comparison(group, baseline, reference.differences(group), judged_on))
+                advance(len(group.runs))
     allow_for_their_number(comparisons)
     return comparisons
 
