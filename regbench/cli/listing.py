@@ -14,12 +14,14 @@ from regbench.errors import BadInput, suggest
 
 ALIASES = {"regularizer": "reg", "data": "dataset", "key": "run", "train": "run"}
 FILES = {"run": "config.yaml", "search": "search.yaml", "tune": "tune.yaml"}
+NEEDS_GPU = "Needs a GPU."  # ends the description of an experiment that is no quick lesson
 USAGE = {
     "reg": "+reg=NAME+NAME  reg.NAME.KEY=VALUE",
     "experiment": "+experiment=NAME",
+    "recipes for a GPU": "+experiment=NAME",
     "run": "KEY=VALUE",
     "search": "regbench search search.KEY=VALUE",
-    "tune": "regbench tune [+reg=NAME+NAME] [--space FILE]",
+    "tune": "regbench compare|ablate|tune [+reg=...] [--space FILE]",
 }
 EXAMPLES = """examples:
   regbench list
@@ -50,7 +52,10 @@ def main(arguments: list[str]) -> int:
         _show_what_fits(groups["reg"], options.overrides, options.config_dir)
         return 0
     for group, entries in groups.items():
-        _show(group, entries, explain=bool(options.group))
+        recipes = {name: entry for name, entry in entries.items() if entry.description.endswith(NEEDS_GPU)}
+        _show(group, {name: entry for name, entry in entries.items() if name not in recipes}, bool(options.group))
+        if recipes:
+            _show("recipes for a GPU", recipes, bool(options.group))
     if not options.group:
         out.print("`regbench list GROUP` explains each key.")
     return 0

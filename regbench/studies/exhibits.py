@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch.nn.utils import parameters_to_vector
 
 from regbench.errors import BadInput
 from regbench.evaluation.robustness import PGD_STEPS, AttackSettings
@@ -63,10 +64,14 @@ def _evaluate_runs(folder: Path, radii: Sequence[float], trust: bool) -> None:
 
 def _exhibits(found: Report, names: Sequence[str], trust: bool) -> tuple[list[Chart], list[Table]]:
     groups = [group for group in found.groups if group.runs]
+    if not groups:
+        return [], []
     with styled():
-        charts = [fits(groups, trust)] if groups and "fits" in names else []
-        charts += [attack_curves(groups)] if groups and "attacks" in names else []
-    return charts, [costs(groups, trust)] if groups and "costs" in names else []
+        charts = [fits(groups, trust)] if "fits" in names else []
+        charts += [attack_curves(groups)] if "attacks" in names else []
+    tables = [costs(groups, trust)] if "costs" in names else []
+    tables += [distances(groups, trust)] if "weights" in names else []
+    return charts, tables
 
 
 def fits(groups: Sequence[Group], trust: bool) -> Chart:
@@ -111,6 +116,19 @@ def attack_curves(groups: Sequence[Group]) -> Chart:
     panel.set(xlabel="radius of the attack, eps", ylabel="test accuracy (%)" if scale > 1 else "test RMSE")
     add_legend(figure, list(lines.values()), list(lines))
     return Chart("Under attack", f"PGD-{PGD_STEPS} in L∞: the mean over seeds, with its 95% interval.", figure)
+
+
+def distances(groups: Sequence[Group], trust: bool) -> Table:
+    """How far each group's weights lie from each other's, in their first runs."""
+    networks = [load(group.runs[0].folder, trust).network for group in groups]
+    weights = [parameters_to_vector(network.parameters()).detach() for network in networks]
+    if len({len(vector) for vector in weights}) > 1:
+        raise BadInput("Weights can be compared only between models of one size.")
+    columns = []
+    for group, own in zip(groups, weights, strict=True):
+        gaps = [float((own - other).abs().max()) for other in weights]
+        columns.append(Column(group.label, [f"{gap:.6f}" for gap in gaps], list(gaps)))
+    return Table("The largest difference in any weight", Column("group", [g.label for g in groups]), [columns])
 
 
 def costs(groups: Sequence[Group], trust: bool) -> Table:

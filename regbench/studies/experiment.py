@@ -35,7 +35,7 @@ class Experiment:
     ablation: bool = False
     metric: str | None = None
     plot: list[str] = field(default_factory=list)
-    extras: list[Literal["fits", "attacks", "costs"]] = field(default_factory=list)
+    extras: list[Literal["fits", "attacks", "costs", "weights"]] = field(default_factory=list)
     command: str = ""  # that started it
 
 

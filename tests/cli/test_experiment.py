@@ -3,10 +3,15 @@ import json
 import re
 
 import pytest
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
+import regbench
 from regbench.cli.main import main
 from regbench.config.request import expand
 from regbench.execution.checks import check_runs
+from regbench.runs.evaluate import run_data
 from regbench.studies.experiment import read_experiment
 from tests.training.tiny import COMPOSER, write_images
 
@@ -40,6 +45,17 @@ def test_fits_are_drawn_and_a_resumed_experiment_ends_with_its_page(tmp_path, ca
     assert "The claim" in capsys.readouterr().out
     (tmp_path / "report.html").unlink()
     assert main(["resume", str(tmp_path)]) == 0 and (tmp_path / "report.html").read_text() == page
+
+
+def test_the_constraint_and_the_penalty_both_give_the_ridge_solution(tmp_path, capsys):
+    run(tmp_path, "constraint", *BRIEF, "epochs=100", "+reg=l2,norm_constraint", "seed=0")
+    assert "largest difference" in capsys.readouterr().out
+    for folder in (file.parent for file in tmp_path.glob("*/model.pt")):
+        model = regbench.load(folder)
+        train = run_data(folder, model, trust=False).train
+        x, y = train.stored().numpy(), train.targets[:, 0].numpy()
+        ridge = make_pipeline(StandardScaler(), Ridge(alpha=0.3 * len(x))).fit(x, y)
+        assert model.predict(x) == pytest.approx(ridge.predict(x), abs=0.01)
 
 
 def test_the_teacher_trains_first_on_the_students_data(tmp_path, tiny_images, capsys):
