@@ -23,7 +23,7 @@ from torch.utils.data import DataLoader
 from regbench.errors import BadInput, refusing
 from regbench.randomness import derive_seed
 
-BLOCK_ITEMS, BLOCK_VALUES = 256, 2**21  # the most that one process reads at a time
+BLOCK_ITEMS, BLOCK_VALUES = 128, 2**21  # the most that one process reads at a time
 
 
 class Block(NamedTuple):
@@ -40,7 +40,7 @@ class Items:
         self.random = True  # until a caller finds otherwise, which saves seeding each item
         self.process = os.getpid()
         with repeatable():
-            self.first = self._item(0)
+            self.first = self._as_arrays(0, self._item(0, seed=0))
 
     def __len__(self) -> int:
         return self.starts[-1]
@@ -54,16 +54,15 @@ class Items:
         if self.process != os.getpid() and sys.platform == "linux":
             self.process = os.getpid()
             _reopen_files()
-        inputs, targets = np.empty((len(rows), *self.first.inputs.shape), self.first.inputs.dtype), []
         with repeatable():
-            for place, row in enumerate(rows.tolist()):
-                if self.random:
-                    _seed_generators(derive_seed(seed, "item", row))
-                item = self._item(row)
-                self._check_alike(row, item)
-                inputs[place] = item.inputs
-                targets.append(item.targets)
-        block = Block(inputs, np.array(targets))
+            given = [(row, self._item(row, seed)) for row in rows.tolist()]
+        inputs, targets = [], []
+        for row, pair in given:
+            item = self._as_arrays(row, pair)
+            self._check_alike(row, item)
+            inputs.append(item.inputs)
+            targets.append(item.targets)
+        block = Block(np.array(inputs, order="C"), np.array(targets))
         for name, values in zip(("input", "target"), block, strict=True):
             if values.dtype.kind == "f" and not np.isfinite(values).all():
                 row = rows[np.argwhere(~np.isfinite(values))[0, 0]]
@@ -90,13 +89,17 @@ class Items:
                 raise found
             yield Block(found[0].numpy(), found[1])
 
-    def _item(self, row: int) -> Block:
+    def _item(self, row: int, seed: int) -> Any:
+        if self.random:
+            _seed_generators(derive_seed(seed, "item", row))
         place = bisect_right(self.starts, row) - 1
         try:
-            item = self.datasets[self.names[place]][row - self.starts[place]]
+            return self.datasets[self.names[place]][row - self.starts[place]]
         except Exception:
             with refusing(f"Reading {self.name(row)} fails"):
                 raise
+
+    def _as_arrays(self, row: int, item: Any) -> Block:
         if not isinstance(item, tuple | list) or len(item) != 2:
             length = f" of {len(item)}" if isinstance(item, tuple | list) else ""
             found = f"{self.name(row)} is {_shown(item)}{length}"
@@ -112,7 +115,7 @@ class Items:
                 f"The target of {self.name(row)} is {_shown(item[1])}. "
                 "It must be a label, a number or a row of numbers."
             )
-        return Block(inputs.astype(np.float32, copy=False) if inputs.dtype.kind == "f" else inputs, target.copy())
+        return Block(inputs.astype(np.float32, copy=False) if inputs.dtype.kind == "f" else inputs, target)
 
     def _check_alike(self, row: int, item: Block) -> None:
         (x, y), (first_x, first_y) = item, self.first
@@ -198,7 +201,11 @@ def _reopen_files() -> None:
 def _as_array(value: Any) -> np.ndarray:
     """Whatever is not numbers or text becomes an array of objects."""
     if isinstance(value, torch.Tensor):
-        return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
+        try:
+            return value.numpy()
+        except (TypeError, RuntimeError):  # it is on a GPU, needs a gradient, is sparse or is bfloat16
+            value = value.detach().cpu().to_dense()
+            return (value.float() if value.is_floating_point() else value).numpy()
     if hasattr(value, "getbands"):  # a PIL image
         from regbench.data.images import decoding
 

@@ -111,8 +111,8 @@ def _lazily(items: Items, keys: arrays.InputKeys) -> tuple[Inputs, np.ndarray, n
     samples = [items.read(_probed(items, split)).inputs for split in items.names]
     where = f"a sample of {WHERE}"
     guess = arrays.inputs_of(samples, where, keys)
-    scored = len(items) - len(items.datasets["train"])
-    held = np.empty((scored if _fits(items, scored) else 0, *samples[0].shape[1:]), samples[0].dtype)
+    kept = _kept_splits(items)
+    held = np.empty((sum(len(items.datasets[split]) for split in kept), *samples[0].shape[1:]), samples[0].dtype)
     ys: list[np.ndarray] = []
     prints, filled = [], 0
     for place, split in enumerate(items.names):
@@ -122,7 +122,7 @@ def _lazily(items: Items, keys: arrays.InputKeys) -> tuple[Inputs, np.ndarray, n
             flat = x.reshape(len(x), -1)
             low = min(low, x[flat.min(axis=1).argmin()], key=np.min).copy()
             high = max(high, x[flat.max(axis=1).argmax()], key=np.max).copy()
-            if split != "train" and len(held):
+            if split in kept:
                 held[filled : filled + len(x)] = x
                 filled += len(x)
         samples[place] = np.concatenate([samples[place], [low, high]])
@@ -130,6 +130,13 @@ def _lazily(items: Items, keys: arrays.InputKeys) -> tuple[Inputs, np.ndarray, n
     inputs = replace(inputs, store=inputs.store[:1].copy())
     store = LazyStore(items, partial(_as_stored, inputs), held)
     return replace(inputs, lazy=store), np.concatenate(prints), np.concatenate(ys)
+
+
+def _kept_splits(items: Items) -> list[str]:
+    """Those that stay in memory for scoring, if they fit: dev and test, and one draw of a random train."""
+    if items.random and _fits(items, len(items)):
+        return items.names
+    return items.names[1:] if _fits(items, len(items) - len(items.datasets["train"])) else []
 
 
 def _as_stored(inputs: Inputs, x: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ SAMPLED_VALUES, FEWEST_SAMPLED = 2**25, 8
 class LazyStore:
     items: Items
     convert: Callable[[np.ndarray], np.ndarray]  # from the items' inputs to those of a store
-    held: np.ndarray  # the inputs of the last rows: those of dev and test, where they are small enough to keep
+    held: np.ndarray  # the inputs of the last rows, as the seed 0 gives them, which is the one for scoring
 
     @property
     def nbytes(self) -> int:
@@ -24,7 +24,7 @@ class LazyStore:
     def take(self, parts: Sequence[np.ndarray], seed: int = 0) -> Iterator[np.ndarray]:
         """The inputs for each array of rows in turn. While one is in use, the loader's workers read the next."""
         first_held = len(self.items) - len(self.held)
-        if all(rows.min() >= first_held for rows in parts):
+        if seed == 0 and all(rows.min() >= first_held for rows in parts):
             yield from (self.convert(self.held[rows - first_held]) for rows in parts)
             return
         blocks = [self.items.blocks_of(rows) for rows in parts]
