@@ -1,3 +1,4 @@
+import io
 import json
 import pickle
 import random
@@ -229,6 +230,12 @@ def test_classes_keep_their_order_and_must_agree():
         train(splits)
 
 
+def test_classes_name_the_columns_of_a_multi_hot_target():
+    dataset = Changed(*example_arrays("several labels"))
+    dataset.classes = ["sea", "boat", "sun"]
+    assert state_of(dataset).plan.data.schema.labels == ("sea", "boat", "sun")
+
+
 def test_a_function_or_a_source_from_the_command_line(tmp_path, monkeypatch):
     (tmp_path / "own_sets.py").write_text(OWN_MODULE)
     monkeypatch.syspath_prepend(tmp_path)
@@ -275,6 +282,11 @@ def test_a_teacher_that_saw_a_lazy_test_is_refused():
         train(dataset, *distill, "dataset.split_seed=1")
 
 
+def cut_short():
+    Image.fromarray(np.arange(900, dtype=np.uint8).reshape(30, 30)).save(file := io.BytesIO(), "BMP")
+    return Image.open(io.BytesIO(file.getvalue()[:-100]))
+
+
 def at_7(change):
     return Changed(*images(), lambda index, x, y: change(x, y) if index == 7 else (x, y))
 
@@ -286,6 +298,7 @@ def at_7(change):
         (at_7(lambda x, y: (x.byte(), y)), "input of item 7 of the Dataset is uint8"),
         (at_7(lambda x, y: (x, "cat")), "target of item 7 of the Dataset is <U3"),
         (at_7(lambda x, y: 1 / 0), "Reading item 7 of the Dataset fails: ZeroDivisionError"),
+        (at_7(lambda x, y: (cut_short(), y)), "Reading item 7 of the Dataset fails: OSError"),
         (at_7(lambda x, y: (x, y, y)), "pair of .* item 7 of the Dataset is a tuple of 3"),
         (at_7(lambda x, y: {"x": x, "y": y}), "pair of .* item 7 of the Dataset is a dict"),
         (at_7(lambda x, y: ({"x": x}, y)), "input of item 7 of the Dataset is a dict"),

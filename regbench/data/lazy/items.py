@@ -37,7 +37,7 @@ class Items:
     def __init__(self, datasets: Mapping[str, Any], workers: int) -> None:
         self.datasets, self.workers, self.names = datasets, workers, list(datasets)
         self.starts = [0, *accumulate(map(len, datasets.values()))]
-        self.random = True  # until a caller finds otherwise, which saves seeding each item
+        self.random = True  # Once they are known not to be, they are no longer seeded one by one.
         self.process = os.getpid()
         with repeatable():
             self.first = self._as_arrays(0, self._item(0, seed=0))
@@ -50,7 +50,7 @@ class Items:
         return np.arange(self.starts[place], self.starts[place + 1])
 
     def read(self, rows: np.ndarray, seed: int = 0) -> Block:
-        """In this process."""
+        """Reads these rows in this process."""
         if self.process != os.getpid() and sys.platform == "linux":
             self.process = os.getpid()
             _reopen_files()
@@ -76,15 +76,12 @@ class Items:
     def load(self, blocks: Sequence[np.ndarray], seed: int = 0, ahead: int = 0) -> Iterator[Block]:
         """Each block of rows in turn. The workers, if there are any, keep at least `ahead` blocks ready."""
         workers = min(self.workers, len(blocks) - 1)
-        options: dict[str, Any] = {}
+        # Without a generator of its own, a loader would draw from the one that dropout uses.
+        options: dict[str, Any] = {"num_workers": workers, "generator": torch.Generator()}
         if workers:
             options["prefetch_factor"] = max(math.ceil(ahead / workers), 2)
             options["multiprocessing_context"] = "fork" if sys.platform == "linux" else None
-        # Without a generator of its own, a loader would draw from the one that dropout uses.
-        reader, generator = _Reader(self, blocks, seed), torch.Generator()
-        for found in DataLoader(
-            reader, None, num_workers=workers, collate_fn=_unchanged, generator=generator, **options
-        ):
+        for found in DataLoader(_Reader(self, blocks, seed), batch_size=None, collate_fn=_unchanged, **options):
             if isinstance(found, BadInput):
                 raise found
             yield Block(found[0].numpy(), found[1])
@@ -95,7 +92,7 @@ class Items:
         place = bisect_right(self.starts, row) - 1
         try:
             return self.datasets[self.names[place]][row - self.starts[place]]
-        except Exception:
+        except Exception:  # Entering `refusing` for every item would be slow.
             with refusing(f"Reading {self.name(row)} fails"):
                 raise
 
@@ -104,7 +101,11 @@ class Items:
             length = f" of {len(item)}" if isinstance(item, tuple | list) else ""
             found = f"{self.name(row)} is {_shown(item)}{length}"
             raise BadInput(f"Each item must be a pair of (input, target), and {found}.")
-        inputs, target = _as_array(item[0]), _as_array(item[1])
+        try:
+            inputs, target = _as_array(item[0]), _as_array(item[1])
+        except Exception:  # A PIL image is decoded only now.
+            with refusing(f"Reading {self.name(row)} fails"):
+                raise
         if inputs.dtype.kind not in "biuf" or inputs.ndim > 3 or not inputs.size:
             raise BadInput(
                 f"The input of {self.name(row)} is {_shown(item[0])}. "

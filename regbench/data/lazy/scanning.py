@@ -16,7 +16,7 @@ from regbench.data.examples import Examples, Inputs, Targets, fingerprints, give
 from regbench.data.images.depth import sample
 from regbench.data.lazy.items import Items
 from regbench.data.lazy.store import LazyStore, joined
-from regbench.data.targets import class_targets, describe, label_text
+from regbench.data.targets import class_targets, describe, label_text, several_targets
 from regbench.errors import BadInput
 from regbench.progress import working
 
@@ -107,7 +107,7 @@ def _in_memory(items: Items, keys: arrays.InputKeys) -> tuple[Inputs, np.ndarray
 
 
 def _lazily(items: Items, keys: arrays.InputKeys) -> tuple[Inputs, np.ndarray, np.ndarray]:
-    """Likewise. A sample of each split, with the examples that hold its extremes, says what the inputs are."""
+    """Returns what `_in_memory` does. A sample of each split, with its extremes, says what the inputs are."""
     samples = [items.read(_probed(items, split)).inputs for split in items.names]
     where = f"a sample of {WHERE}"
     guess = arrays.inputs_of(samples, where, keys)
@@ -167,15 +167,14 @@ def _names_in(dataset: Any) -> tuple[str, ...]:
 
 
 def _targets(y: np.ndarray, names: tuple[str, ...], task: str) -> tuple[Targets, str]:
-    """Also returns a note. `names` are those of the classes, if the targets are places in that list."""
-    if task in ("auto", "classification") and y.shape[1:] == (len(names),) and arrays.is_one_hot(y):
-        y = y.argmax(axis=1)
-    if (
-        task in ("auto", "classification")
-        and y.ndim == 1
-        and y.dtype.kind != "U"
-        and np.isin(y, range(len(names))).all()
-    ):
+    """Also returns a note. The names count if the targets are places in their list, or have a column for each."""
+    may_be_classes, has_columns = task in ("auto", "classification"), y.shape[1:] == (len(names),)
+    if may_be_classes and has_columns and arrays.is_one_hot(y):
+        targets = class_targets(names, y.argmax(axis=1), WHERE)
+    elif has_columns:
+        targets = several_targets(y, names, task, WHERE)
+    elif may_be_classes and y.ndim == 1 and y.dtype.kind != "U" and np.isin(y, range(len(names))).all():
         targets = class_targets(names, y.astype(np.int64), WHERE)
-        return targets, describe(targets, "y")
-    return arrays.targets_of(y, WHERE, task)
+    else:
+        return arrays.targets_of(y, WHERE, task)
+    return targets, describe(targets, "y")
