@@ -29,7 +29,7 @@ def rehearse(config: Mapping[str, Any]) -> None:
     if any(member.overrides("setup") for member in own):
         _check_saving(state, config, "+".join(member.name for member in own))
     for member in own:
-        if [stage for stage in STAGES if member.overrides(stage)] == ["setup"]:
+        if [stage for stage in STAGES if member.overrides(stage)] == ["setup"] and not member.varies_passes:
             others = {name: node for name, node in config["reg"].items() if name != member.name}
             without = _after_steps({**config, "reg": others}, "A step of training fails")
             if _are_equal(state.plain_weights(), without.plain_weights()):
