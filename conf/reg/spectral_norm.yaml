@@ -2,4 +2,4 @@
 # Caps each weight's largest singular value.
 _target_: regbench.regularizers.spectral.SpectralNorm
 c: 1.0  # the cap
-iterations: 2  # of power iteration, after each step
+iterations: 5  # of power iteration, after each step

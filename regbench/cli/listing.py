@@ -70,7 +70,8 @@ def _show_what_fits(entries: dict[str, Entry], overrides: list[str], config_dirs
     if reasons:
         out.print(Text("These do not fit", "bold underline"))
     for reason in dict.fromkeys(reasons.values()):
-        out.print(Text(f"  {', '.join(name for name in reasons if reasons[name] == reason)}", "bold"), soft_wrap=False)
+        names = ", ".join(name for name in reasons if reasons[name] == reason)
+        out.print(Padding(Text(names, "bold"), (0, 0, 0, 2), expand=False), soft_wrap=False)
         out.print(Padding(Text(reason), (0, 0, 0, 4), expand=False), soft_wrap=False)
 
 

@@ -36,7 +36,7 @@ class RDrop(Regularizer):
         if not any(max(steps.start, ours.start) < min(steps.stop, ours.stop) for steps in theirs):
             raise self.refuse(
                 "nothing makes its two passes differ. Stack it with dropout, dropblock or stochastic_depth, "
-                "or with a class of your own that sets `varies_passes = True`"
+                "or with a class of your own that sets `varies_passes`"
             )
 
     def loss(self, objective: Objective, model: nn.Module, batch: Batch) -> Outcome:
