@@ -9,7 +9,7 @@ import regbench
 from regbench.cli.main import main
 from regbench.errors import BadInput
 from regbench.models.network import ResidualBranch
-from tests.training.tiny import run_command, state_of, trained, weights_of, write_texts
+from tests.training.tiny import finish, run_command, state_of, trained, weights_of, write_texts
 
 PIECES = "[PAD] [UNK] [CLS] [SEP] [MASK] the plot was cast and film so bad good real ##ly , !"
 
@@ -71,3 +71,9 @@ def test_a_model_that_cannot_be_fetched_is_named(overrides, encoder):
     (encoder / "model.safetensors").unlink()
     with pytest.raises(BadInput, match=f"model.name={encoder} cannot be fetched"):
         state_of(*overrides)
+
+
+def test_the_regularizers_of_hidden_layers_and_of_fine_tuning_reach_it(overrides):
+    state = state_of(*overrides, "+reg=manifold_mixup+input_dropout+gradient_penalty+dropout+rdrop+l2_sp")
+    assert state.model.new_heads == [state.model.body.model.head]
+    assert weights_of(finish(state)).isfinite().all()
