@@ -4,9 +4,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from regbench.models.shares import rows_before
+
 
 def deal(rows: Tensor, hands: int) -> Tensor:
     """From (rows, features) to (hands, rows of each, features). Rows of zeros fill up the last round."""
+    if served := rows_before(rows.shape[0]) % hands:  # another process has the start of this round
+        rows = F.pad(rows, (0, 0, served, 0))
     if missing := -rows.shape[0] % hands:
         rows = F.pad(rows, (0, 0, 0, missing))
     return rows.unflatten(0, (-1, hands)).transpose(0, 1)
@@ -14,7 +18,8 @@ def deal(rows: Tensor, hands: int) -> Tensor:
 
 def collect(dealt: Tensor, rows: int) -> Tensor:
     """The inverse of `deal`."""
-    return dealt.transpose(0, 1).flatten(0, 1)[:rows]
+    served = rows_before(rows) % dealt.shape[0]
+    return dealt.transpose(0, 1).flatten(0, 1)[served : served + rows]
 
 
 class DealtLinear(nn.Linear):

@@ -49,6 +49,12 @@ def sum_over_shares(values: Tensor) -> Tensor:
     return _Sum.apply(values) if current_share.get() else values
 
 
+def rows_before(rows: int) -> int:
+    """For a layer that goes by a row's place in the batch, and has `rows` of them: how many earlier shares hold."""
+    share = current_share.get()
+    return rows // share.size * share.rows.start if share else 0
+
+
 def add_up(values: Tensor) -> None:
     """Replaces the values with their sum over the processes."""
     with exchanging():

@@ -62,6 +62,21 @@ class Experts(nn.Module):
         return self.head(torch.where(is_rare, self.rare(features), features) if is_rare.any() else features)
 
 
+class Attending(nn.Sequential):
+    def __init__(self):
+        layer = nn.TransformerEncoderLayer(80, 2, 8, batch_first=True)
+        super().__init__(nn.Flatten(2), layer, nn.Flatten(), nn.Linear(240, 3))
+
+
+class BatchSecond(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.drop, self.head = nn.Dropout(), nn.Linear(240, 3)
+
+    def forward(self, x):
+        return self.head(self.drop(x.flatten(1).T).T)
+
+
 @dataclass
 class Own(Regularizer):
     kind: str
@@ -74,13 +89,23 @@ class Own(Regularizer):
             layer = model.hidden_layers[0]
             layer.register_forward_hook(lambda layer, _, x: x + x.roll(1, 0) if layer.training else x)
 
+    def batch(self, batch, rng):
+        if self.kind != "unseeded":
+            return batch
+        return batch._replace(inputs=torch.from_numpy(np.random.default_rng().random(batch.inputs.shape, np.float32)))
+
     def loss(self, objective, model, batch):
-        if self.kind != "slope":
+        if self.kind not in ("inputs", "weights"):
             return objective(batch)
         inputs = batch.inputs.clone().requires_grad_()
         outcome = objective(batch._replace(inputs=inputs))
-        (slope,) = torch.autograd.grad(outcome.loss, inputs, create_graph=True)
+        varied = inputs if self.kind == "inputs" else next(model.parameters())
+        (slope,) = torch.autograd.grad(outcome.loss, varied, create_graph=True)
         return outcome._replace(loss=outcome.loss + slope.square().sum())
+
+
+def own_model(name):
+    return ["model=custom", f"model._target_={__name__}.{name}"]
 
 
 def with_own(config, kind):
@@ -132,7 +157,9 @@ def test_two_processes_agree_with_one(tmp_path, ten_steps, binding):
     configs |= {" ".join(overrides): config_of(*ten_steps, *overrides) for overrides in MODELS}
     tokens = [*write_tokens(tmp_path / "tokens.npz", train=39)[:2], "dataset.kind=tokens", *ten_steps[3:]]
     configs |= {" ".join(overrides): config_of(*tokens, *overrides) for overrides in MODELS_OF_TOKENS}
-    configs |= {kind: with_own(every, kind) for kind in ("site", "slope")}
+    tabular = ["dataset=synthetic", "model=tabular", "model.widths=[8]", "model.members=3", "model.ensemble=2"]
+    configs["tabular"] = config_of(*tabular, *ten_steps[3:], "+reg=dropout")
+    configs |= {kind: with_own(every, kind) for kind in ("site", "inputs")}
 
     def lead():
         weights = {}
@@ -153,24 +180,21 @@ def test_two_processes_agree_with_one(tmp_path, ten_steps, binding):
 
 def test_what_cannot_be_shared_is_refused(tmp_path, ten_steps):
     plain = config_of(*ten_steps, *SMALL_CNN)
-    attention = config_of(*ten_steps, "model=custom", f"model._target_={__name__}.Attending", "+reg=dropout")
+    attention = config_of(*ten_steps, *own_model("Attending"), "+reg=dropout")
 
     def lead():
         team.check_shares_alike(prepare(with_own(plain, "site")))
-        with pytest.raises(BadInput, match="get other gradients"):
-            team.check_shares_alike(prepare(with_own(plain, "hook")))
+        for kind in "hook", "unseeded", "weights":
+            with pytest.raises(BadInput, match="get other gradients"):
+                team.check_shares_alike(prepare(with_own(plain, kind)))
         with pytest.raises(BadInput, match="torch draws the masks"):
             team.check_shares_alike(prepare(attention))
+        with pytest.raises(BadInput, match="first axis is not the batch"):
+            team.check_shares_alike(prepare(config_of(*ten_steps, *own_model("BatchSecond"), "+reg=dropout")))
         return 0
 
     statuses, printed = in_processes(2, tmp_path / "pair", partial(lead_or_follow, "train", lead))
-    assert statuses == [0, 0], "\n".join(printed)
-
-
-class Attending(nn.Sequential):
-    def __init__(self):
-        layer = nn.TransformerEncoderLayer(80, 2, 8, batch_first=True)
-        super().__init__(nn.Flatten(2), layer, nn.Flatten(), nn.Linear(240, 3))
+    assert statuses[0] == 0 and "first axis is not the batch" in printed[1], "\n".join(printed)
 
 
 def test_a_death_ends_the_run_and_it_resumes(tmp_path, ten_steps, monkeypatch):

@@ -63,7 +63,8 @@ class Rules(TorchFunctionMode):
         if on_gpu:
             self._check(name, given)
         if kwargs.get("device") is not None:
-            on_gpu, kwargs["device"] = names_gpu(kwargs["device"]), CPU
+            on_gpu = names_gpu(kwargs["device"])
+            kwargs["device"] = CPU if on_gpu else kwargs["device"]
             if name in ("as_tensor", "asarray") and on_gpu != any(map(is_on_gpu, given)):
                 return self._move("to", func(*args, **kwargs).clone(), GPU if on_gpu else CPU)
         if kwargs.get("generator") is not None and names_gpu(kwargs["generator"].device) != on_gpu:
@@ -102,7 +103,7 @@ class Rules(TorchFunctionMode):
         if tensors_in(args):
             to_gpu = is_on_gpu(args[0])
         copy = copy or to_gpu != is_on_gpu(tensor)
-        moved = tensor.to(dtype or tensor.dtype, copy=copy, memory_format=layout or torch.preserve_format)
+        moved = tensor.to(CPU if to_gpu else device, dtype, copy=copy, memory_format=layout or torch.preserve_format)
         return put_on_gpu(moved) if to_gpu else moved
 
 

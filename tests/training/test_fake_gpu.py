@@ -11,6 +11,7 @@ from regbench.cli.main import COMMANDS, main
 from regbench.errors import BadInput
 from regbench.training.prepare import prepare
 from regbench.training.state import State
+from tests.models.test_hugging_face import encoder  # noqa: F401
 from tests.runs.crashes import result_of, save_every_epoch, with_trouble
 from tests.training.fake_gpu import GPU, fake_gpu
 from tests.training.tiny import (
@@ -21,6 +22,7 @@ from tests.training.tiny import (
     finish,
     run_command,
     write_signals,
+    write_texts,
     write_tokens,
 )
 
@@ -39,7 +41,7 @@ SMALL = {
     "model=wrn": SMALL_WRN[1:],
     "optimizer=custom": ["optimizer._target_=torch.optim.RMSprop"],
 }
-CHOICES = [f"{group}={name}" for group in ("model", "norm", "optimizer") for name in GROUPS[group]]
+CHOICES = [f"{group}={name}" for group in ("model", "norm", "optimizer") for name in GROUPS[group] if name != "hf"]
 
 
 @pytest.fixture
@@ -124,6 +126,11 @@ def test_every_regularizer_on_every_kind_of_data_that_it_takes(name, with_every_
 def test_every_choice(choice, kinds, gpu):
     overrides = [choice, *SMALL.get(choice, []), "+reg=weight_decay+l1", "clip_norm=1", "epochs=2"]
     assert_trains(next(accepted(config_of(*data, *overrides) for data, _ in kinds)))
+
+
+def test_a_text_encoder(encoder, tmp_path, gpu):  # noqa: F811
+    texts = write_texts(tmp_path / "reviews.csv")[:3]
+    assert_trains(prepare(config_of(*texts, "model=hf", f"model.name={encoder}", "steps=2", "+reg=dropout+mixup")))
 
 
 def test_data_that_is_too_large_for_the_card(images, binding):
