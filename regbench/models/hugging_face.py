@@ -60,7 +60,12 @@ class HuggingFace(Architecture):
         config = self._config(schema, norm)
         with self._fetching() as transformers:
             encoder = transformers.AutoModel.from_pretrained(
-                self.name, config=config, trust_remote_code=False, attn_implementation="eager", dtype="float32"
+                self.name,
+                config=config,
+                trust_remote_code=False,
+                use_kernels=False,  # on a GPU, transformers would otherwise fetch code from the Hub and run it
+                attn_implementation="eager",
+                dtype="float32",
             )
         return self._with_head(encoder, schema)
 

@@ -130,7 +130,9 @@ def test_every_choice(choice, kinds, gpu):
 
 def test_a_text_encoder(encoder, tmp_path, gpu):  # noqa: F811
     texts = write_texts(tmp_path / "reviews.csv")[:3]
-    assert_trains(prepare(config_of(*texts, "model=hf", f"model.name={encoder}", "steps=2", "+reg=dropout+mixup")))
+    plan = prepare(config_of(*texts, "model=hf", f"model.name={encoder}", "steps=2", "+reg=dropout+mixup"))
+    assert not plan.model.body.model.encoder.use_kernels  # which a GPU would fetch from the Hub
+    assert_trains(plan)
 
 
 def test_data_that_is_too_large_for_the_card(images, binding):
