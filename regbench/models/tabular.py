@@ -22,6 +22,7 @@ from regbench.models.norms import Norm, before_norm
 from regbench.models.roles import Use
 from regbench.models.simple import Width, check_layers, initialized
 from regbench.settings import NonNegative, Range
+from regbench.tasks.kinds import task_for
 
 Few = Annotated[int, Range(1, 64)]
 ROWS_FOR_BINS = 10_000
@@ -65,7 +66,7 @@ class Ensemble(nn.Module):
     def __init__(self, keys: Tabular, schema: Schema, norm: Norm) -> None:
         super().__init__()
         self.networks, self.members = keys.ensemble, keys.ensemble * keys.members
-        self.averages_probabilities = schema.task == "classification"
+        self.task = task_for(schema)
         self.embedding = ColumnEmbedding(schema, self.networks)
         features = self.embedding.width
         # Each member multiplies the inputs by numbers of its own, which is what makes the members differ.
@@ -93,6 +94,4 @@ class Ensemble(nn.Module):
         shape = (-1, self.networks, self.embedding.width)
         inputs = embedded.reshape(shape)[:, None] * self.multipliers.view(shape)
         outputs = self.layers(inputs.flatten(0, 2)).unflatten(0, (-1, self.members)).float()
-        if self.averages_probabilities:
-            return outputs.log_softmax(2).logsumexp(1) - math.log(self.members)
-        return outputs.mean(1)
+        return self.task.averaged(outputs)

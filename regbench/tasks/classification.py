@@ -29,6 +29,9 @@ class Classification(Task):
     def dense(self, targets: Tensor) -> Tensor:
         return torch.zeros(len(targets), self.schema.outputs, device=targets.device).scatter_(1, targets[:, None], 1.0)
 
+    def averaged(self, outputs: Tensor) -> Tensor:
+        return outputs.log_softmax(2).logsumexp(1) - math.log(outputs.shape[1])
+
     def smoothed(self, dense: Tensor, share: float) -> Tensor:
         return dense * (1 - share) + share / dense.shape[1]
 

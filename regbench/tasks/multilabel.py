@@ -36,6 +36,11 @@ class Multilabel(Task):
     def dense(self, targets: Tensor) -> Tensor:
         return targets
 
+    def averaged(self, outputs: Tensor) -> Tensor:
+        """The logits of the mean probabilities."""
+        both = torch.stack([outputs, torch.zeros_like(outputs)]).log_softmax(0).logsumexp(2)
+        return both[0] - both[1]
+
     def smoothed(self, dense: Tensor, share: float) -> Tensor:
         return dense * (1 - share) + share / 2
 

@@ -115,6 +115,10 @@ class Task(ABC):
         ours = tuple(name for name in self.metrics if name not in RANKINGS or name in self.rankings)
         return (*ours, self.own_metric.name) if self.own_metric else ours
 
+    def averaged(self, outputs: Tensor) -> Tensor:
+        """An ensemble's outputs, from its members' of the shape (examples, members, outputs)."""
+        return outputs.mean(1)
+
     def smoothed(self, dense: Tensor, share: float) -> Tensor:
         """The targets, moved by this share toward having no preference."""
         raise BadInput(f"A {self.schema.task} has no labels to smooth.")

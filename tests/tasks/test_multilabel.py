@@ -17,8 +17,9 @@ from regbench.data.migration import from_format_1
 from regbench.models.export import description
 from tests.data.sources import load
 from tests.tasks.judging import judged, task_with
-from tests.training.tiny import config_of
+from tests.training.tiny import REGULARIZERS, SMALL_WRN, config_of, trained, write_images
 
+SPLITS = ("train", "dev", "test")
 LABELS = ["red", "007", "très rare"]
 
 
@@ -56,6 +57,8 @@ def test_figures_and_losses_equal_independent_ones(seed):
     assert task.loss(logits, targets).item() == pytest.approx(expected["loss"], rel=1e-5)
     divergence = kl_divergence(Bernoulli(logits=others), Bernoulli(logits=logits)).mean()
     torch.testing.assert_close(task.divergence(logits, others), divergence)
+    members = torch.stack([logits, others], 1)
+    torch.testing.assert_close(task.averaged(members).sigmoid(), members.sigmoid().mean(1))
     torch.testing.assert_close(task.smoothed(targets, 0.2), torch.where(targets > 0, 0.9, 0.1))
 
 
@@ -89,6 +92,18 @@ def test_a_run_is_scored_attacked_predicted_and_taught_from(table, frame, tmp_pa
     taught = {"reg": "distill", "reg.distill.teacher": run.folder, "reg.distill.alpha": 1}
     student = regbench.train(**keys, **taught, folder=tmp_path / "student").model
     np.testing.assert_allclose(student.predict_proba(frame), run.model.predict_proba(frame), atol=0.05)
+
+
+@pytest.mark.parametrize("name", REGULARIZERS)
+def test_a_regularizer_trains_on_labels_or_is_refused(name, binding, tmp_path):
+    flags = {f"y_{split}": np.eye(3)[np.arange(8) % 3] + np.eye(3)[np.arange(8) % 2] > 0 for split in SPLITS}
+    images = write_images(tmp_path / "images.npz", train=8, **flags)
+    try:
+        state = trained(*images, *SMALL_WRN, "epochs=2", f"+reg={name}", *binding(name))
+    except regbench.BadInput:
+        assert name in ("augmix", "distill", "rdrop")  # The teacher knows classes, and rdrop needs dropout.
+    else:
+        assert state.history[-1]["loss/train"] < 2
 
 
 def test_several_amounts_are_a_regression_and_brackets_may_be_a_name(frame, tmp_path):
