@@ -60,7 +60,7 @@ class Runs:
             "precision=fp32",
         ]
         self.whole = config_of(*data, *MODELS.get(kind, OTHER_MODEL), f"+reg={'+'.join(REGULARIZERS)}", *keys)
-        self.whole["reg"]["partner"] = self.whole["reg"]["dropout"]
+        self.whole["reg"]["partner"] = self.whole["reg"]["dropout"] | {"p": 0.5}
         self.plain = prepare(self.config())
         assert kind in (self.plain.data.schema.kind, self.plain.data.schema.task)
         self.weights = cache(lambda *names: weights_of(finish(self.start(self.config(*names)))))
