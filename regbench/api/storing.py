@@ -102,7 +102,8 @@ def _is_frame(thing: object) -> bool:
 
 
 def _is_texts(thing: Any) -> bool:
-    return isinstance(thing, Collection) and not _is_frame(thing) and isinstance(next(iter(thing), None), str)
+    is_flat = isinstance(thing, Collection) and getattr(thing, "ndim", 1) == 1
+    return is_flat and isinstance(next(iter(thing), None), str)
 
 
 def _is_pair(thing: object) -> bool:

@@ -1,4 +1,4 @@
-"""Regressions made from a formula, whose true answer is known."""
+"""Data made from a formula, whose true answer is known."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -62,3 +62,20 @@ class Curve(Generated):
         check_values(self.rows, 1, "Lower dataset.rows.")
         inputs = self.stream(2).uniform(-1, 1, (self.rows, 1)).astype(np.float32)
         return self.with_noise(inputs, np.sin(np.pi * inputs[:, 0]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Modular(Source):
+    """Every pair of tokens a and b, with (a + b) mod `modulus` as its class (Power et al., 2022)."""
+
+    modulus: Annotated[int, Range(3, 1000)]
+
+    def read(self) -> Examples:
+        pairs = np.indices((self.modulus, self.modulus), np.int32).reshape(2, -1).T.copy()
+        sums = pairs.sum(axis=1, dtype=np.int64) % self.modulus
+        return Examples(
+            inputs=Inputs(pairs, {"source": "arrays"}, vocabulary=self.modulus),
+            targets=Targets(sums, tuple(map(str, range(self.modulus)))),
+            fingerprints=fingerprints(pairs),
+            given=given_splits(len(pairs)),
+        )
