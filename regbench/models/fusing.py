@@ -36,6 +36,11 @@ def is_transformed() -> bool:
     return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
+def may_read(values: Tensor) -> bool:
+    """Whether work may be cut to fit these values. A GPU would be waited for, and an export be tied to them."""
+    return values.is_cpu and not is_recording() and not is_transformed()
+
+
 def needs_plain_backward(gradient: Tensor) -> bool:
     """Whether this backward pass will itself be differentiated, or runs on a batch of gradients."""
     return torch.is_grad_enabled() or is_transformed() or torch._C._functorch.is_legacy_batchedtensor(gradient)

@@ -197,10 +197,8 @@ class Network(nn.Module):
         return self._run((inputs - self.mean) / self.std if self.standardize else inputs)
 
     def _trimmed(self, ids: Tensor) -> Tensor:
-        """Without the last places, where the whole batch is padding. A GPU would have to be waited for to find them."""
-        if self.padding is None or not getattr(self.body, "ignores_padding", False):
-            return ids
-        if not ids.is_cpu or fusing.is_recording() or fusing.is_transformed():
+        """Without the last places, where the whole batch is padding."""
+        if self.padding is None or not getattr(self.body, "ignores_padding", False) or not fusing.may_read(ids):
             return ids
         used = ids.ne(self.padding).any(0).nonzero()
         return ids[:, : int(used[-1]) + 1] if len(used) else ids

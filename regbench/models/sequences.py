@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from regbench.data.schema import Schema
 from regbench.errors import BadInput
+from regbench.models import fusing
 from regbench.models.memory import within_memory
 from regbench.models.network import Architecture, HiddenLayer, LayerWithDropout, refuse_kind
 from regbench.models.norms import Norm, before_norm
@@ -88,12 +89,24 @@ class TextConvolutions(nn.Module):
 
     def forward(self, ids: Tensor) -> Tensor:
         tokens, present = self.embedding(ids), self.embedding.presence(ids)
-        longest, (_, length, width) = max(self.kernels), tokens.shape
-        padded = F.pad(tokens, (0, 0, longest // 2, longest // 2))
-        windows = torch.cat([padded[:, start : start + length] for start in range(longest)], 2)
-        features = [
-            conv(windows.narrow(2, (longest // 2 - kernel // 2) * width, kernel * width))
-            for conv, kernel in zip(self.convs, self.kernels, strict=True)
-        ]
-        tokens, present = self.hidden.with_presence(self.norm(torch.cat(features, 2), present), present)
+        places = torch.arange(ids.numel(), device=ids.device)
+        if fusing.may_read(ids):  # Most of a batch may be padding, and then most of the work is saved.
+            places = places[present.flatten() > 0]
+        features = self._convolved(tokens, places)
+        by_example = isinstance(self.norm.norm, nn.GroupNorm)
+        if not by_example:
+            features = self.norm(features[None], present.view(1, -1, 1)[:, places])[0]
+        tokens = features.new_zeros(ids.numel(), features.shape[1]).index_copy(0, places, features).unflatten(0, ids.shape)
+        tokens, present = self.hidden.with_presence(self.norm(tokens, present) if by_example else tokens, present)
         return self.head(self.pooled((tokens * present).max(1).values.relu()))
+
+    def _convolved(self, tokens: Tensor, places: Tensor) -> Tensor:
+        """The features of the windows around these places, which count through the whole batch."""
+        margin = max(self.kernels) // 2
+        in_one_row = F.pad(tokens, (0, 0, margin, margin)).flatten(0, 1)
+        centres = places + margin * (1 + 2 * (places // tokens.shape[1]))
+        features = []
+        for conv, kernel in zip(self.convs, self.kernels, strict=True):
+            windows = centres[:, None] + torch.arange(kernel, device=tokens.device) - kernel // 2
+            features.append(conv(F.embedding(windows, in_one_row).flatten(1)))
+        return torch.cat(features, 1)
