@@ -10,9 +10,9 @@ defaults:
   - experiment: null
   - override hydra/launcher: regbench
 
-epochs: auto  # 20 for images; for rows, enough for the table's size
+epochs: auto  # 20 for images; for other data, enough for its size
 steps: null  # in place of epochs: a fixed number of updates
-batch_size: auto  # 128 for images; for rows, by the table's size
+batch_size: auto  # 128 for images; for other data, by its size
 accumulate: 1  # how many pieces a batch is computed in, to save memory
 clip_norm: null  # the most that the gradient's norm may be
 seed: 0  # of the initial weights, the data order and every regularizer; never of the split

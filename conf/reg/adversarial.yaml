@@ -1,7 +1,7 @@
 # @package reg.adversarial
 # Trains on inputs perturbed by a PGD attack.
 _target_: regbench.regularizers.adversarial.Adversarial
-eps: auto  # radius: 8/255 in pixel units, 0.1 standard deviations for rows, 0.5 under l2
+eps: auto  # radius: 8/255 in pixel units, 0.1 standard deviations for other data, 0.5 under l2
 norm: linf  # or l2
 steps: 7  # of the attack
 step_size: auto  # 2.5 eps / steps

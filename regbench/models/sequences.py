@@ -96,7 +96,9 @@ class TextConvolutions(nn.Module):
         by_example = isinstance(self.norm.norm, nn.GroupNorm)
         if not by_example:
             features = self.norm(features[None], present.view(1, -1, 1)[:, places])[0]
-        tokens = features.new_zeros(ids.numel(), features.shape[1]).index_copy(0, places, features).unflatten(0, ids.shape)
+        tokens = (
+            features.new_zeros(ids.numel(), features.shape[1]).index_copy(0, places, features).unflatten(0, ids.shape)
+        )
         tokens, present = self.hidden.with_presence(self.norm(tokens, present) if by_example else tokens, present)
         return self.head(self.pooled((tokens * present).max(1).values.relu()))
 

@@ -7,9 +7,12 @@ from typing import Any
 from regbench.config.catalogue import packaged_node
 from regbench.config.keys import Config, flatten, with_values
 from regbench.data.dataset import Dataset
+from regbench.models.hugging_face import HuggingFace
 from regbench.models.network import Architecture
+from regbench.models.sequences import FCN, TextCNN
 from regbench.models.simple import Linear
 from regbench.models.tabular import Tabular
+from regbench.models.transformer import Transformer
 from regbench.regularizers.base import Plan
 from regbench.tasks.kinds import task_for
 
@@ -19,7 +22,7 @@ ROWS_IN_AN_EPOCH = 32_768  # of model=tabular: it goes over a smaller table seve
 USUAL_ROWS_SEEN = 384_000  # by one network of model=tabular
 
 
-def with_usual_parts(config: Mapping[str, Any], architecture: Architecture) -> Config:
+def with_usual_parts(config: Mapping[str, Any], data: Dataset, architecture: Architecture) -> Config:
     """The config with the norm and the optimizer that suit the model, where it says `auto`."""
     is_tabular = isinstance(architecture, Tabular)
     norm, optimizer = config["norm"], config["optimizer"]
@@ -28,7 +31,8 @@ def with_usual_parts(config: Mapping[str, Any], architecture: Architecture) -> C
     if optimizer["choice"] == "auto":
         given = {key: value for key, value in optimizer.items() if value != "auto"}
         has_key_of_sgd = given.keys() & {"momentum", "nesterov"}
-        optimizer = packaged_node("optimizer", "adamw" if is_tabular and not has_key_of_sgd else "sgd") | given
+        suits_adamw = is_tabular or _are_sequences(data, architecture)
+        optimizer = packaged_node("optimizer", "adamw" if suits_adamw and not has_key_of_sgd else "sgd") | given
     parts = {**config, "norm": norm, "optimizer": optimizer}
     return _filled(parts, {"optimizer.beta2": 0.95 if is_tabular else 0.999})
 
@@ -53,6 +57,10 @@ def _rows(data: Dataset) -> int:
     return data.nominal_size or len(data.train)
 
 
+def _are_sequences(data: Dataset, architecture: Architecture) -> bool:
+    return data.schema.kind in ("signals", "tokens") or isinstance(architecture, FCN)
+
+
 def passes_in_epoch(data: Dataset, architecture: Architecture) -> int:
     """Members share out the rows. On a small table, one pass would be less work than scoring it afterwards."""
     if not isinstance(architecture, Tabular):
@@ -68,6 +76,8 @@ def default_batch_size(data: Dataset, architecture: Architecture) -> int:
     if isinstance(architecture, Tabular):
         for_a_member = max(32, min(rows / 2000, 128))
         return architecture.ensemble * architecture.members * 2 ** round(math.log2(for_a_member))
+    if _are_sequences(data, architecture):
+        return 2 ** round(math.log2(max(16, min(rows / 64, 32 if isinstance(architecture, HuggingFace) else 128))))
     size = max(16, min(rows / 8, 128), min(rows / 1000, 1024))
     return 2 ** round(math.log2(size))
 
@@ -78,6 +88,12 @@ def default_epochs(data: Dataset, architecture: Architecture, batch_size: int) -
     rows = _rows(data)
     if isinstance(architecture, Tabular):
         return _epochs_of_tabular(data, architecture)
+    if isinstance(architecture, HuggingFace):
+        return 3
+    if _are_sequences(data, architecture):
+        # Words are quick to learn, and a mean over time is slow.
+        steps, fewest, most = (400, 8, 50) if data.schema.kind == "tokens" else (2000, 20, 200)
+        return max(fewest, min(most, round(steps / math.ceil(rows / batch_size))))
     return max(5, min(20, MOST_ROWS_SEEN // rows), round(FEWEST_STEPS / math.ceil(rows / batch_size)))
 
 
@@ -91,13 +107,15 @@ def _epochs_of_tabular(data: Dataset, architecture: Tabular) -> int:
 
 
 def default_learning_rate(data: Dataset, architecture: Architecture, optimizer: str) -> float:
-    if architecture.fine_tunes and "encoder" in data.schema.preparation and optimizer != "sgd":
+    if isinstance(architecture, HuggingFace) and architecture.fine_tunes and optimizer != "sgd":
         return 1e-4 if data.schema.preparation["encoder"]["hidden_size"] < 768 else 3e-5
     task = task_for(data.schema)
     if architecture.fine_tunes:  # larger steps would wipe out what the weights have learned
         return 2e-4 if optimizer != "sgd" else 0.002 if task.gives_logits else 1e-4
     if isinstance(architecture, Tabular):
         return 0.01 if optimizer != "sgd" else 0.2 if task.gives_logits else 0.05
+    if optimizer != "sgd" and isinstance(architecture, FCN | TextCNN | Transformer):
+        return 0.01 if isinstance(architecture, TextCNN) else 3e-3
     if optimizer != "sgd":
         # Adam moves a weight by about its rate a step, and a linear model's few weights have far to go.
         few_weights = isinstance(architecture, Linear) and data.schema.kind == "rows"

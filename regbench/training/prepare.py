@@ -61,7 +61,7 @@ def prepare(config: Mapping[str, Any], like: Plan | None = None) -> Plan:
         architecture, data, model, chosen = like.parts.architecture, like.data, like.model, like.config
     else:
         architecture, data, model, chosen = _data_and_model(config, options)
-    config = defaults.with_usual_parts(config, architecture)
+    config = defaults.with_usual_parts(config, data, architecture)
     norm = instantiate("norm", config["norm"], Norm)
     optimizer = choose_optimizer(config["optimizer"])
     optimizer.check(model)
@@ -123,7 +123,7 @@ def _data_and_model(
     if data.class_weights is not None:
         data = replace(data, schema=replace(data.schema, class_weights=tuple(data.class_weights.tolist())))
     architecture = architecture.for_data(data.schema)
-    norm = instantiate("norm", defaults.with_usual_parts(config, architecture)["norm"], Norm)
+    norm = instantiate("norm", defaults.with_usual_parts(config, data, architecture)["norm"], Norm)
     with seeded(options.seed, "weights"):
         model = Network(architecture.build(data.schema, norm), data.schema)
     architecture.fit_inputs(model, data.train)

@@ -30,7 +30,7 @@ def is_free_text(table: Table, column: str, role: str) -> bool:
 
 def only_text(table: Table, usual: Mapping[str, str], keys: TableKeys) -> str | None:
     """The column of free text, if there is one and nothing else to learn from. `usual` are the columns' roles."""
-    if keys.keep or keys.categorical or keys.numeric:
+    if keys.keep or keys.categorical or keys.numeric or "auto" in usual:  # dataset.text could not name that column.
         return None
     dropped = {table.choose("drop", name) for name in keys.drop}
     texts = [name for name in usual if name not in dropped and is_free_text(table, name, usual[name])]
