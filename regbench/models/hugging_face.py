@@ -15,6 +15,7 @@ from regbench.data.dataset import Dataset
 from regbench.data.schema import Schema
 from regbench.errors import BadInput, refusing
 from regbench.models.adapted import Adapted
+from regbench.models.libraries import HEAD_GAIN
 from regbench.models.network import Architecture, HiddenUnits
 from regbench.models.norms import LayerNorm, Norm, OwnNorm
 from regbench.models.tokens import AsIds, mean_over_tokens
@@ -102,7 +103,10 @@ class HuggingFace(Architecture):
         adapted = Adapted(model, f"model.name={self.name}", AsIds(schema))
         adapted.ignores_padding = True
         short = replace(schema, shape=(TRACED_LENGTH,))
-        return adapted.fit(short, OwnNorm(), self.freeze, new_head=False, heads=[model.head])
+        adapted.fit(short, OwnNorm(), self.freeze, new_head=False, heads=[model.head])
+        if self.fine_tunes:
+            adapted.quicken_head(HEAD_GAIN)
+        return adapted
 
     @contextmanager
     def _fetching(self) -> Iterator[Any]:

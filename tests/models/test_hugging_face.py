@@ -8,6 +8,7 @@ from transformers import BertConfig, BertModel, BertTokenizer
 import regbench
 from regbench.cli.main import main
 from regbench.errors import BadInput
+from regbench.models.libraries import HEAD_GAIN
 from regbench.models.network import ResidualBranch
 from tests.training.tiny import finish, run_command, state_of, trained, weights_of, write_texts
 
@@ -34,7 +35,7 @@ def test_it_starts_as_the_encoder_with_its_own_tokenizer_and_no_dropout(override
     text = state.plan.data.texts.values[int(state.splits["test"].rows[0])].as_py()
     tokens = BertModel.from_pretrained(encoder)(**BertTokenizer.from_pretrained(encoder)(text, return_tensors="pt"))[0]
     outputs = state.model.train()(state.splits["test"].stored())
-    torch.testing.assert_close(outputs[0], state.model.body.model.head(tokens.mean(1))[0])
+    torch.testing.assert_close(outputs[0], HEAD_GAIN * state.model.body.model.head(tokens.mean(1))[0])
     assert state.plan.config["optimizer"]["lr"] <= 1e-4
     assert len(state.model.hidden_layers) >= 2
     assert sum(isinstance(module, ResidualBranch) for module in state.model.modules()) == 4
