@@ -70,7 +70,7 @@ def test_a_format_1_config_still_gives_a_table_the_mlp(table):
     config = config_of(*table, "norm=batch", "optimizer=sgd")
     old = {key: value for key, value in config.items() if key not in NEW_IN_FORMAT_2}
     old["model"] = {"choice": "auto", "_target_": "regbench.models.simple.ByData", "widths": "auto", "init_std": None}
-    assert prepare(from_stored(old, 1)).config == prepare(config_of(*table, "model=mlp")).config
+    assert prepare(from_stored(old, 1)).config == prepare(config_of(*table, "model=mlp", "threshold=null")).config
 
 
 def test_it_learns_a_staircase_that_the_mlp_cannot(tmp_path):
