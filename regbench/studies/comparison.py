@@ -77,22 +77,19 @@ def carry_on(study: Study) -> None:
         costs = {by_name[record["name"]]: record["scoring_cost"] for record in records}
         search_equally(study, pool, parents, costs)
         for record in records:
-            cell = by_name[record["name"]]
-            best = cell.best()
-            record |= {
-                "found": best and best.setting,
-                "trials": len(cell.trials),
-                "exhausted": len(cell.trials) == cell.settings,
-            }
-            record["edges"] = cell.edges(best.setting) if best else []
-            if not best:
-                record["refusal"] = next((t.error for t in cell.trials.values() if t.error), "Every trial diverged.")
+            record |= _outcome(by_name[record["name"]])
         study.manifest.save()
-    _Finals(
-        study,
-        {place: record for place, record in zip(cells, records, strict=True) if record["found"] is not None},
-        cells,
-    ).run()
+    found = {place: record for place, record in zip(cells, records, strict=True) if record["found"] is not None}
+    _Finals(study, found, cells).run()
+
+
+def _outcome(cell: Cell) -> Record:
+    """What a cell's search found."""
+    effort = {"trials": len(cell.trials), "exhausted": len(cell.trials) == cell.settings}
+    if best := cell.best():
+        return {**effort, "found": best.setting, "edges": cell.edges(best.setting)}
+    errors = (trial.error for trial in cell.trials.values() if trial.error)
+    return {**effort, "found": None, "edges": [], "refusal": next(errors, "Every trial diverged.")}
 
 
 class _Finals:

@@ -79,11 +79,8 @@ def read_grid(overrides: Sequence[str], asked: Asked, seeds: int | None, compose
     if any(run.config["refit"] for run in request.runs):
         raise BadInput("refit=true leaves no dev split to choose each row's settings on. Leave it out.")
     columns = [run if across else replace(run, label="") for run in request.runs]
-    name = (
-        "ablate," + stack_name(rows[-1] - base)
-        if is_ablation
-        else "compare," + describe({k: v[0] for k, v in axes.items() if len(v) == 1}, axes)
-    )
+    fixed = {key: values[0] for key, values in axes.items() if len(values) == 1}
+    name = f"ablate,{stack_name(rows[-1] - base)}" if is_ablation else f"compare,{describe(fixed, axes)}"
     request = replace(request, label=str(columns[0].config["name"] or name.removesuffix(",baseline")))
     return Grid(request, columns, rows, pairs, all_seeds, frozenset(axes), listed, is_ablation, stacks is not None)
 

@@ -93,11 +93,13 @@ class Study:
     def finish_listed(self) -> None:
         """Trains the listed runs that were interrupted, failed or never began."""
         if left := [run for run in self.manifest.runs if not self._is_settled(run)]:
-            begun_with: dict[str, str] = {}
-            for run in self.manifest.runs if not left[0].identity else []:  # format 1 listed the data's hash alone
-                begun_with |= input_hashes(result) if (result := result_so_far(self.folder / run.folder)) else {}
-            files = {key: value for key, value in begun_with.items() if key.startswith("reg.")}
+            files = {} if left[0].identity else self._files_of_results()  # format 1 listed the data's hash alone
             self._finish(left, self.check_listed([replace(run, inputs=files | run.inputs) for run in left]))
+
+    def _files_of_results(self) -> dict[str, str]:
+        """The hashes of the teachers and policies that its runs have read so far."""
+        results = filter(None, (result_so_far(self.folder / run.folder) for run in self.manifest.runs))
+        return {key: value for one in results for key, value in input_hashes(one).items() if key.startswith("reg.")}
 
     def _is_settled(self, run: Listed) -> bool:
         folder = self.folder / run.folder

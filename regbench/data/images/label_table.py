@@ -12,6 +12,7 @@ from regbench.data.examples import DEV, TEST, TRAIN, Targets
 from regbench.data.images.labels import SPLIT_NAMES, Labelled, from_folders, split_in, words_in
 from regbench.data.images.listing import EXTENSIONS, Tree
 from regbench.data.images.lookup import Images, is_container, split_of_folder
+from regbench.data.leaks.groups import FEWEST_GROUPS
 from regbench.data.tables.cells import Reading, Table, Text
 from regbench.data.tables.files import read_table
 from regbench.data.tables.numbers import read_numbers
@@ -23,7 +24,6 @@ LABEL_WORDS = ("label", "labels", "target", "class", "category", "diagnosis", "d
 FILE_WORDS = {"file", "filename", "path", "image", "img", "id", "name"}
 SPLITS = {"train": TRAIN, "dev": DEV, "test": TEST}
 ROWS_TRIED = 200
-FEWEST_GROUPS = 30  # an identifier with fewer values is a category
 
 
 class Row(NamedTuple):

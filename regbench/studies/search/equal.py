@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from regbench.errors import BadInput
 from regbench.execution.pool import Pool
-from regbench.progress import tell, working
+from regbench.progress import Bar, tell, working
 from regbench.studies.search.asked import USUAL_BUDGET
 from regbench.studies.search.cell import Cell
 from regbench.studies.search.knobs import LENGTH
@@ -34,34 +34,41 @@ def search_equally(study: Study, pool: Pool, baselines: Mapping[Cell, Cell], cos
     if budget and not any(cell.trials for cell in cells):
         _check_budget(study, pool, costs, budget)
 
-    limits = dict.fromkeys(cells, state["limit"])
     parents = {cell: (baseline, min(TRIALS_BEFORE_OTHERS, state["limit"])) for cell, baseline in baselines.items()}
     tell(f"Searching {counted(len(cells), 'cell')}, {study.at_once:,} trials at a time, in {study.folder}")
     with working("") as bar:
-        done, left, finals = -1, 0.0, 0.0
+        clock = _Clock(study, pool, costs, budget, bar)
+        search(study.manifest, pool, clock.limits, parents, clock.tick)
 
-        def tick() -> bool:
-            nonlocal done, left, finals
-            if done != (done := sum(len(cell.trials) for cell in cells)):
-                finals = sum(_seconds_for_finals(study, cell, costs[cell]) for cell in cells) / study.at_once
-                level = max(FEWEST_TRIALS, *(cell.next_number for cell in cells))
-                if (
-                    budget
-                    and level < state["limit"]
-                    and _seconds_to(level + 1, cells, study) + finals > budget - study.manifest.seconds
-                ):
-                    limits.update(dict.fromkeys(cells, level))
-                    state["limit"] = level
-                    study.manifest.save()
-                left = _seconds_to(state["limit"], cells, study) + finals
-                left = min(left, max(budget - study.manifest.seconds, finals)) if budget else left
-                if done and done % len(cells) == 0:
-                    bar.log(f"{counted(done, 'trial')} done, about {duration(left)} left")
-            elapsed = study.manifest.seconds
-            bar.show(elapsed, elapsed + left or 1, f"{counted(done, 'trial')}, {pool.running:,} running")
-            return True
 
-        search(study.manifest, pool, limits, parents, tick)
+class _Clock:
+    """Shows the time left, and lowers every cell's limit when another round of trials would overrun the budget."""
+
+    def __init__(self, study: Study, pool: Pool, costs: Mapping[Cell, float], budget: float | None, bar: Bar) -> None:
+        self.study, self.pool, self.costs, self.budget, self.bar = study, pool, costs, budget or math.inf, bar
+        self.cells, self.limits = list(costs), dict.fromkeys(costs, study.state["limit"])
+        self.done, self.seconds_left = -1, 0.0
+
+    def tick(self) -> bool:
+        done = sum(len(cell.trials) for cell in self.cells)
+        if done != self.done:
+            self.done = done
+            self._plan_ahead()
+            if done and done % len(self.cells) == 0:
+                self.bar.log(f"{counted(done, 'trial')} done, about {duration(self.seconds_left)} left")
+        elapsed, note = self.study.manifest.seconds, f"{counted(done, 'trial')}, {self.pool.running:,} running"
+        self.bar.show(elapsed, elapsed + self.seconds_left or 1, note)
+        return True
+
+    def _plan_ahead(self) -> None:
+        study, cells, available = self.study, self.cells, self.budget - self.study.manifest.seconds
+        finals = sum(_seconds_for_finals(study, cell, cost) for cell, cost in self.costs.items()) / study.at_once
+        level = max(FEWEST_TRIALS, *(cell.next_number for cell in cells))
+        if level < study.state["limit"] and _seconds_to(level + 1, cells, study) + finals > available:
+            self.limits.update(dict.fromkeys(cells, level))
+            study.state["limit"] = level
+            study.manifest.save()
+        self.seconds_left = min(_seconds_to(study.state["limit"], cells, study) + finals, max(available, finals))
 
 
 def _seconds_to(level: int, cells: list[Cell], study: Study) -> float:
@@ -85,9 +92,8 @@ def _check_budget(study: Study, pool: Pool, costs: Mapping[Cell, float], budget:
     for cell, seconds in usual_seconds(pool, list(costs)).items():
         has_length = any(knob.key == LENGTH for knob in cell.knobs)
         a_trial += seconds * (TRIAL_LENGTH if has_length else 1) if cell.knobs else 0
-        a_seed = (
-            seconds * (FINAL_LENGTH if has_length else 1) * costs[cell] + (cell.folds or 1) * SECONDS_TO_WRITE_A_RUN
-        )
+        a_seed = seconds * (FINAL_LENGTH if has_length else 1) * costs[cell]
+        a_seed += (cell.folds or 1) * SECONDS_TO_WRITE_A_RUN
         finals += FINALS_FOR_A_CELL * seeds * a_seed
     fewest = min(FEWEST_TRIALS, study.state["limit"])
     least, sound = (study.manifest.seconds + (n * a_trial + finals) / study.at_once for n in (fewest, USUAL_TRIALS))
