@@ -13,7 +13,7 @@ import torch
 
 import regbench
 
-SPARSE = {"dataset": "synthetic", "batch_size": 150, "quiet": True}
+SPARSE = ["dataset=synthetic", "dataset.dev_size=150", "batch_size=150"]
 
 
 @dataclass
@@ -38,7 +38,7 @@ def main(case: str, commands: str) -> None:
     with_verdict = 0
     for number in range(int(commands)):
         with tempfile.TemporaryDirectory() as folder:
-            study = regbench.compare(f"dataset.seed={number}", **SPARSE, **CASES[case], trials=10, folder=folder)
+            study = regbench.compare(*SPARSE, f"dataset.seed={number}", **CASES[case], folder=folder, quiet=True)
         verdicts = list(study.groups["vs_baseline.verdict"].dropna())
         with_verdict += "helps" in verdicts or (case == "placebo" and "hurts" in verdicts)
         print(f"{with_verdict} of {number + 1} so far: {verdicts}", flush=True)

@@ -13,8 +13,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from jobs import Job
-from run import likely_flags
+from run import fastest_flags
 from timing import REGBENCH, Timing, heading, row, script, timed
 
 CORES = os.cpu_count() or 1
@@ -45,7 +44,7 @@ def comparisons(work: Path) -> Iterator[tuple[str, Timing, float]]:
 
     timed(script("inputs", work, "fashion_small", ""))
     cnn = {"data": str(work / "fashion_small.peer.npz")}
-    cnn |= likely_flags(Job("fashion_small", ""), [cnn], processes=1)[0]
+    cnn |= fastest_flags("plain", cnn)
     done = interrupted_run(work / "run")
     yield f"`resume`, {20 - done} epochs left", ours("resume", work / "run"), plain([cnn | {"epochs": 20 - done}])
 

@@ -10,7 +10,6 @@ class Job:
     data: str  # a key of DATA
     ours: str
     theirs: list[dict[str, Any]] = field(default_factory=lambda: [{}])
-    headline: bool = False
 
 
 # Overrides that choose the data. {work} is the benchmark's scratch folder, where `inputs.py` writes the files.
@@ -24,18 +23,16 @@ DATA = {
 }
 
 HEADLINE = {
-    "mission": Job("fashion_small", "+reg=mixup norm=group", [{"mixup": 0.4, "norm": "group"}], headline=True),
+    "mission": Job("fashion_small", "+reg=mixup norm=group", [{"mixup": 0.4, "norm": "group"}]),
     "augment": Job(
         "fashion_small",
         "+reg=crop+flip+autoaugment+mixup+label_smoothing",
         [{"augment": True, "mixup": 0.4, "smoothing": 0.1}],
-        headline=True,
     ),
     "mlp": Job(
         "fashion_mnist",
         "model=mlp +reg=dropout+weight_decay reg.dropout.p=0.2 epochs=10",
         [{"model": "mlp", "dropout": 0.2, "weight_decay": 5e-4, "epochs": 10}],
-        headline=True,
     ),
     "sweep": Job(
         "fashion_small",
@@ -45,7 +42,11 @@ HEADLINE = {
             {"model": "mlp", "epochs": 10, "weight_decay": lam, "dropout": p}
             for lam, p in product((0, 1e-4, 1e-3, 1e-2), (0, 0.1, 0.25, 0.5))
         ],
-        headline=True,
+    ),
+    "other cnn": Job(
+        "fashion_small",
+        "model.widths=[48,96] batch_size=64 +reg=label_smoothing epochs=15",
+        [{"widths": [48, 96], "batch_size": 64, "smoothing": 0.1, "epochs": 15}],
     ),
 }
 
@@ -57,15 +58,13 @@ def simple(data: str, extra: str = "", **keys: Any) -> Job:
     return Job(data, " ".join([*ours, *stack, *teacher]), [{**keys, "extra": extra}])
 
 
-NORMS = ("none", "batch", "layer", "instance", "group")
 WIDE = {
     "linear": simple("fashion_small", model="linear"),
-    **{f"mlp, {norm}": simple("fashion_small", model="mlp", norm=norm) for norm in NORMS if norm != "instance"},
-    **{f"cnn, {norm}": simple("fashion_small", norm=norm, epochs=5) for norm in NORMS},
-    **{f"wrn, {norm}": simple("cifar", model="wrn", norm=norm, epochs=3) for norm in NORMS},
-    **{f"resnet18, {norm}": simple("cifar", model="resnet18", norm=norm, epochs=1) for norm in NORMS},
-    **{f"preact_resnet18, {norm}": simple("cifar", model="preact_resnet18", norm=norm, epochs=1) for norm in NORMS},
-    **{f"vit, {norm}": simple("cifar", model="vit", norm=norm, epochs=4) for norm in NORMS},
+    **{f"mlp, {norm}": simple("fashion_small", model="mlp", norm=norm) for norm in ("none", "layer")},
+    **{f"cnn, {norm}": simple("fashion_small", norm=norm, epochs=10) for norm in ("none", "batch", "layer")},
+    "wrn": simple("cifar", model="wrn", epochs=3),
+    **{f"resnet18, {norm}": simple("cifar", model="resnet18", norm=norm, epochs=1) for norm in ("batch", "group")},
+    "vit": simple("cifar", model="vit", norm="layer", epochs=4),
     "cnn, 64 px": simple("64px", epochs=4),
     "resnet18, 224 px": simple("224px", model="resnet18", epochs=1, batch_size=32),
     "batch size 8": simple("fashion_small", batch_size=8, epochs=3, lr=0.005),

@@ -1,14 +1,45 @@
-"""regbench's networks in torch's stock layers, for the peers."""
+"""regbench's networks, loss and optimizer in torch's stock parts, for the peers."""
 
 import math
 
+import numpy as np
 import torch
-from torch import nn
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.optim.lr_scheduler import LambdaLR
+
+from workload import Workload, rate_factor
 
 
-def build_network(name: str, norm: str, shape: tuple[int, ...], classes: int, dropout: float) -> nn.Module:
+def training_loss(model: nn.Module, x: Tensor, y: Tensor, work: Workload) -> Tensor:
+    if not work.mixup:
+        return F.cross_entropy(model(x), y, label_smoothing=work.smoothing)
+    share, partners = float(np.random.beta(work.mixup, work.mixup)), torch.randperm(len(x), device=x.device)
+    outputs = model(torch.lerp(x[partners], x, share))
+    own, other = (F.cross_entropy(outputs, labels, label_smoothing=work.smoothing) for labels in (y, y[partners]))
+    return share * own + (1 - share) * other
+
+
+def optimizer_and_schedule(
+    model: nn.Module, work: Workload, steps: int, fused: bool
+) -> tuple[torch.optim.SGD, LambdaLR]:
+    groups = [
+        {"params": [p for p in model.parameters() if p.ndim > 1], "weight_decay": work.weight_decay},
+        {"params": [p for p in model.parameters() if p.ndim <= 1]},
+    ]
+    optimizer = torch.optim.SGD(groups, work.lr, momentum=0.9, nesterov=True, fused=fused)
+    return optimizer, LambdaLR(optimizer, lambda step: rate_factor(step, steps))
+
+
+def build_network(work: Workload, shape: tuple[int, ...], classes: int) -> nn.Module:
+    return _network(work, shape, classes).to(memory_format=torch.channels_last)
+
+
+def _network(work: Workload, shape: tuple[int, ...], classes: int) -> nn.Module:
+    name, norm = work.model, work.norm
+
     def drop() -> list[nn.Module]:
-        return [nn.Dropout(dropout)] if dropout else []
+        return [nn.Dropout(work.dropout)] if work.dropout else []
 
     if name == "linear":
         return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), classes))
@@ -19,10 +50,10 @@ def build_network(name: str, norm: str, shape: tuple[int, ...], classes: int, dr
         return nn.Sequential(*layers, nn.Linear(256, classes))
     if name == "cnn":
         layers = []
-        for channels, width in (shape[0], 32), (32, 64):
+        for channels, width in (shape[0], work.widths[0]), work.widths:
             conv = nn.Conv2d(channels, width, 3, padding=1, bias=norm != "batch")
-            layers += [conv, norm_layer(norm, width), nn.ReLU(), nn.MaxPool2d(2)]
-        hidden = nn.Linear(64 * (shape[1] // 4) * (shape[2] // 4), 128)
+            layers += [conv, norm_layer(norm, width), nn.MaxPool2d(2), nn.ReLU()]
+        hidden = nn.Linear(width * (shape[1] // 4) * (shape[2] // 4), 128)
         return nn.Sequential(*layers, nn.Flatten(), hidden, nn.ReLU(), *drop(), nn.Linear(128, classes))
     return ViT(norm, shape, classes) if name == "vit" else residual_network(name, norm, shape, classes)
 

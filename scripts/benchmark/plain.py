@@ -1,4 +1,4 @@
-"""The peer: a plain PyTorch script. It prints each run's test accuracy, and its last epoch's seconds."""
+"""A peer: PyTorch as its tutorials write it."""
 
 import copy
 import tempfile
@@ -10,7 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 
-from workload import Workload, laid_out, optimizer_and_schedule, read_workloads, set_up, training_loss
+from loaders import set_up
+from networks import optimizer_and_schedule, training_loss
+from workload import Workload, read_workloads
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 EPS = 8 / 255 / 0.35  # in standardized units
@@ -20,7 +22,7 @@ def run(work: Workload, folder: str) -> tuple[float, float]:
     model, train, scored = set_up(work)
     model.to(DEVICE)
     teacher = copy.deepcopy(model).eval().requires_grad_(False)
-    optimizer, schedule = optimizer_and_schedule(model, work, work.epochs * len(train))
+    optimizer, schedule = optimizer_and_schedule(model, work, work.epochs * len(train), fused=False)
     writer = SummaryWriter(folder)
 
     def autocast() -> torch.autocast:
@@ -63,7 +65,7 @@ def run(work: Workload, folder: str) -> tuple[float, float]:
         started = time.perf_counter()
         model.train()
         for x, y in train:
-            x, y = laid_out(x.to(DEVICE), work), y.to(DEVICE)
+            x, y = x.to(DEVICE), y.to(DEVICE)
             backward(x, y)
             if work.extra == "sam":
                 ascend_and_return(model, lambda x=x, y=y: backward(x, y))
@@ -74,7 +76,7 @@ def run(work: Workload, folder: str) -> tuple[float, float]:
         for name, loader in (robust | scored).items():
             loss = correct = torch.zeros((), device=DEVICE)
             for x, y in loader:
-                x, y = laid_out(x.to(DEVICE), work), y.to(DEVICE)
+                x, y = x.to(DEVICE), y.to(DEVICE)
                 x = attacked(x, y, 10) if name == "robust" else x
                 with torch.no_grad(), autocast():
                     outputs = model(x)

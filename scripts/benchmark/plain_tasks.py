@@ -14,10 +14,11 @@ def saved_model() -> Any:
     import torch
 
     from networks import build_network
+    from workload import Workload
 
-    model = build_network("cnn", "batch", (1, 28, 28), 10, 0)
+    model = build_network(Workload(data=""), (1, 28, 28), 10)
     model.load_state_dict(torch.load(work / "peer.pt"))
-    return model.eval().to(memory_format=torch.channels_last)
+    return model.eval()
 
 
 def save() -> None:
@@ -27,8 +28,9 @@ def save() -> None:
     import regbench
 
     from networks import build_network
+    from workload import Workload
 
-    model, ours = build_network("cnn", "batch", (1, 28, 28), 10, 0), regbench.load(work / "run").state_dict()
+    model, ours = build_network(Workload(data=""), (1, 28, 28), 10), regbench.load(work / "run").state_dict()
     model.load_state_dict(dict(zip(model.state_dict(), ours.values(), strict=True)))
     model[9].weight.data = model[9].weight.view(128, 49, 64).mT.flatten(1)  # regbench flattens by position
     torch.save(model.state_dict(), work / "peer.pt")
@@ -97,7 +99,7 @@ def search() -> None:
     import torch
     from torchvision import transforms
 
-    from workload import Images
+    from loaders import Images
 
     model, data = saved_model(), np.load(work / "fashion_small.peer.npz")
     steps = [transforms.AutoAugment(), transforms.ToTensor(), transforms.Normalize(0.29, 0.35)]

@@ -42,7 +42,6 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as work:
         for number, data in enumerate(sets):
             (spec,) = expand([*data, "epochs=1"], composer=composer).runs
-            Path(work, str(number)).mkdir()
             (folder := Path(work, str(number))).mkdir()
             run_into(spec, prepare(spec.config), folder)
         heading("regularizer", "grey 28 px", "colour 32 px")

@@ -1,4 +1,4 @@
-"""Times regbench beside plain PyTorch and, if it is installed, Lightning: whole processes, on the same work."""
+"""Times regbench beside its peers: whole processes, on the same work. JAX takes part if it is installed."""
 
 import argparse
 import json
@@ -16,23 +16,25 @@ from timing import REGBENCH, Timing, heading, median, row, script, timed
 
 Flags = dict[str, Any]
 
+PEERS = {"plain": "a `DataLoader` script", "expert": "expert PyTorch", "with_jax": "JAX"}
 
-def likely_flags(job: Job, runs: list[Flags], processes: int) -> list[Flags]:
-    """The mixes of bfloat16, channels_last and a loader worker, fastest first by the second epoch of a short trial."""
-    first = runs[0]
-    is_dense = first.get("model") in ("linear", "mlp")
-    mixes = [
-        {"bf16": bf16, "channels_last": channels_last, "loader_workers": workers}
-        for bf16, channels_last, workers in product(
-            (False, True), (False,) if is_dense else (False, True), (0,) if processes > 1 else (0, 1)
-        )
-    ]
-    examples = 4096 if job.headline or is_dense else 256 if job.data == "fashion_small" else 32
-    trials = [first | mix | {"epochs": 2, "limit": examples} for mix in mixes]
-    # One trial warms the allocator for the next, so a headline workload's each get a process.
-    commands = [[trial] for trial in trials] if job.headline else [trials]
-    lines = [line for command in commands for line in timed(script("plain", json.dumps(command))).lines]
-    return [mixes[at] for at in sorted(range(len(mixes)), key=lambda at: float(lines[at].split()[1]))]
+
+def peers_for(job: Job, is_headline: bool) -> list[str]:
+    """Only the plain script has torchvision's augmentations and the costly methods. Elsewhere the expert is faster."""
+    first = job.theirs[0]
+    if first.get("augment") or first.get("extra"):
+        return ["plain"]
+    has_jax = first.get("model") == "mlp" and first.get("norm", "batch") == "batch" and find_spec("jax")
+    return [*(["plain"] if is_headline else []), "expert", *(["with_jax"] if has_jax else [])]
+
+
+def fastest_flags(peer: str, run: Flags) -> Flags:
+    """With or without bfloat16 and a loader worker, by the second epoch of a short trial."""
+    workers = (0, 1) if peer == "plain" and not run.get("threads") else (0,)
+    mixes = [{"bf16": bf16, "loader_workers": count} for bf16, count in product((False, True), workers)]
+    examples = {"linear": 4096, "mlp": 4096, "cnn": 1024}.get(run.get("model", "cnn"), 64)
+    short = run | {"epochs": 2, "limit": 256 if run.get("extra") else examples}
+    return min(mixes, key=lambda mix: float(timed(script(peer, json.dumps([short | mix]))).lines[0].split()[1]))
 
 
 def time_ours(overrides: list[str], work: str) -> tuple[Timing, float]:
@@ -42,7 +44,9 @@ def time_ours(overrides: list[str], work: str) -> tuple[Timing, float]:
     return timing, mean(result["metrics"]["test"]["accuracy"] for result in results)
 
 
-def time_peer(peer: str, runs: list[Flags], processes: int) -> tuple[Timing, float]:
+def time_peer(peer: str, runs: list[Flags]) -> tuple[Timing, float]:
+    """The plain script is started once for each core of a sweep. The others share out its runs themselves."""
+    processes = min(len(runs), os.cpu_count() or 1) if peer == "plain" else 1
     timing = timed(*(script(peer, json.dumps(runs[index::processes])) for index in range(processes)))
     return timing, mean(float(line.split()[0]) for line in timing.lines)
 
@@ -57,42 +61,30 @@ def compare(name: str, job: Job, options: argparse.Namespace, work: str) -> None
     if "teacher" in job.ours:
         timed([*REGBENCH, "train", *data, "epochs=1", f"hydra.run.dir={work}/teacher"])
 
-    processes = min(len(job.theirs), os.cpu_count() or 1)  # a sweep gets one single-threaded process a core
-    runs = [run | {"data": str(peer_data), "threads": int(processes > 1)} for run in job.theirs]
-    # Short trials are noisy, so the plain script does the whole job with each of the two likeliest mixes.
-    likely = likely_flags(job, runs, processes)[:2]
-    tried = [time_peer("plain", [run | mix for run in runs], processes) for mix in likely]
-    flags = likely[tried.index(min(tried))]
-    peers = ["plain", *(["with_lightning"] if job.headline and find_spec("lightning") else [])]
-    results: dict[str, list[tuple[Timing, float]]] = {"regbench": [], "plain": [min(tried)], "with_lightning": []}
+    runs = [run | {"data": str(peer_data), "threads": int(len(job.theirs) > 1)} for run in job.theirs]
+    flags = {peer: fastest_flags(peer, runs[0]) for peer in peers_for(job, not options.wide)}
+    results: dict[str, list[tuple[Timing, float]]] = {tool: [] for tool in ("regbench", *flags)}
     for seed in range(options.repeats):  # in turns, so that a slow spell of the machine falls on all alike
         results["regbench"].append(time_ours([*data, *job.ours.format(work=work).split(), f"seed={seed}"], work))
-        for peer in (peer for peer in peers if len(results[peer]) == seed):
-            results[peer].append(time_peer(peer, [run | flags | {"seed": seed} for run in runs], processes))
-    results = {tool: repeats for tool, repeats in results.items() if repeats}
+        for peer in flags:
+            if peer != "plain" or len(flags) == 1 or not seed:  # It is far from the fastest, so once will do.
+                results[peer].append(time_peer(peer, [run | flags[peer] | {"seed": seed} for run in runs]))
 
-    timings = {tool: median([timing for timing, _ in repeats]) for tool, repeats in results.items()}
-    accuracies = {tool: mean(accuracy for _, accuracy in repeats) for tool, repeats in results.items()}
-    cells = {
-        tool: f"{timing.seconds:.1f} s, {accuracies[tool]:.1%}, {timing.megabytes:,.0f} MB"
-        for tool, timing in timings.items()
-    }
-    ratio = min(timings[peer].seconds for peer in peers) / timings["regbench"].seconds
-    chosen = ", ".join(flag for flag, value in flags.items() if value) or "none"
-    row(name, cells["regbench"], cells["plain"], cells.get("with_lightning", ""), chosen, f"**{ratio:.1f}x**")
+    seconds = {tool: median([timing for timing, _ in repeats]).seconds for tool, repeats in results.items()}
+    cells = {tool: f"{seconds[tool]:.1f} s, {mean(a for _, a in repeats):.1%}" for tool, repeats in results.items()}
+    ratio = min(seconds[peer] for peer in flags) / seconds["regbench"]
+    row(name, *(cells.get(tool, "") for tool in ("regbench", *PEERS)), f"**{ratio:.1f}x**")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "names", nargs="*", help="workloads whose names start so; the default is the four headline ones"
-    )
-    parser.add_argument("--wide", action="store_true", help="each model with each norm, other sizes, costly methods")
+    parser.add_argument("names", nargs="*", help="workloads whose names start so; the default is all")
+    parser.add_argument("--wide", action="store_true", help="other models, norms and sizes, and costly methods")
     parser.add_argument("--repeats", type=int, default=1, help="seeds: the median time and the mean accuracy are shown")
     parser.add_argument("--root", help="dataset.root, for Fashion-MNIST and CIFAR-10")
     parser.add_argument("--cifar", metavar="NPZ", help="CIFAR-10 as arrays, in place of the named set")
     options = parser.parse_args()
-    heading("workload", "regbench", "plain PyTorch", "Lightning", "the peers' flags", "ratio")
+    heading("workload", "regbench", *PEERS.values(), "ratio to the fastest")
     with tempfile.TemporaryDirectory() as work:
         for name, job in (WIDE if options.wide else HEADLINE).items():
             if name.startswith(tuple(options.names or [""])):

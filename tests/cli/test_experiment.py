@@ -48,7 +48,7 @@ def test_fits_are_drawn_and_a_resumed_experiment_ends_with_its_page(tmp_path, ca
 
 
 def test_the_constraint_and_the_penalty_both_give_the_ridge_solution(tmp_path, capsys):
-    run(tmp_path, "constraint", *BRIEF, "epochs=100", "+reg=l2,norm_constraint", "seed=0")
+    run(tmp_path, "constraint", *BRIEF, "+reg=l2,norm_constraint", "seed=0")
     assert "largest difference" in capsys.readouterr().out
     for folder in (file.parent for file in tmp_path.glob("*/model.pt")):
         model = regbench.load(folder)

@@ -73,7 +73,7 @@ def test_splits_under_other_names_never_become_the_classes(tmp_path, read, names
 
 
 def test_every_mode_gives_the_same_picture(tmp_path):
-    grey = np.kron(RANDOM.integers(0, 255, (2, 3), np.uint8), np.ones((8, 8), np.uint8))
+    grey = np.kron(np.uint8([[0, 140, 30], [190, 232, 77]]), np.ones((8, 8), np.uint8))
     grey[:8, :8] = 255
     plain = Image.fromarray(grey)
     hidden = Image.fromarray(np.dstack([grey * (grey < 255)] * 3 + [np.uint8(255) * (grey < 255)]))

@@ -103,7 +103,7 @@ def test_a_config_file_beside_its_module_keeps_the_models_norm(tiny_images, tmp_
     (tmp_path / "conf/model/net.yaml").write_text("_target_: my_nets.Net\nwidth: 6\n")
     monkeypatch.chdir(tmp_path / "conf/model")
     runs = expand([*tiny_images, "model=net,cnn"], True, Composer(tmp_path / "conf")).runs
-    assert [run.config["norm"]["choice"] for run in runs] == ["own", "batch"]
+    assert [prepare(run.config).config["norm"]["choice"] for run in runs] == ["own", "batch"]
     assert prepare(runs[0].config).model.body.model.norm.num_features == 6
 
 

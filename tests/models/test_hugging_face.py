@@ -37,7 +37,7 @@ def test_it_starts_as_the_encoder_with_its_own_tokenizer_and_no_dropout(override
     outputs = state.model.train()(state.splits["test"].stored())
     torch.testing.assert_close(outputs[0], HEAD_GAIN * state.model.body.model.head(tokens.mean(1))[0])
     assert state.plan.config["optimizer"]["lr"] <= 1e-4
-    assert len(state.model.hidden_layers) >= 2
+    assert [site.carries for site in state.model.hidden_layers] == ["units"]  # the mask goes around the others
     assert sum(isinstance(module, ResidualBranch) for module in state.model.modules()) == 4
 
 

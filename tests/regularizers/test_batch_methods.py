@@ -11,6 +11,7 @@ from regbench.randomness import Stream
 from regbench.regularizers import Batch
 from regbench.regularizers.mixing import CutMix, Mixup
 from regbench.regularizers.targets import LabelSmoothing
+from tests.tasks.judging import task_with
 from tests.training.tiny import state_of, trained
 
 
@@ -20,16 +21,22 @@ def distinct_batch(count, shape=(1, 6, 14)):
     return Batch(indices.float().view(-1, 1, 1, 1).expand(count, *shape), torch.eye(count), indices)
 
 
+def smoothed(batch, alpha):
+    smoothing = LabelSmoothing(alpha)
+    smoothing.task = task_with(classes=batch.targets.shape[1])
+    return smoothing.batch(batch, Stream(0, "")).targets
+
+
 def test_smoothing_three_classes():
-    smoothed = LabelSmoothing(0.1).batch(distinct_batch(3), Stream(0, "")).targets
-    torch.testing.assert_close(smoothed[0], torch.tensor([0.9333, 0.0333, 0.0333]), atol=1e-4, rtol=0)
+    targets = smoothed(distinct_batch(3), 0.1)
+    torch.testing.assert_close(targets[0], torch.tensor([0.9333, 0.0333, 0.0333]), atol=1e-4, rtol=0)
 
 
 @given(st.floats(0, 1), st.integers(0, 99))
 def test_smoothing_of_mixed_targets_equals_torchs(alpha, seed):
     mixed = Mixup(1.0).batch(distinct_batch(5), Stream(seed, ""))
     logits = torch.randn(5, 5, generator=torch.Generator().manual_seed(seed))
-    ours = F.cross_entropy(logits, LabelSmoothing(alpha).batch(mixed, Stream(0, "")).targets)
+    ours = F.cross_entropy(logits, smoothed(mixed, alpha))
     torch.testing.assert_close(ours, F.cross_entropy(logits, mixed.targets, label_smoothing=alpha))
 
 

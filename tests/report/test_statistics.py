@@ -63,8 +63,9 @@ def summarize(examples):
     return {"loss": examples["loss"].mean(), **of_task(examples)}
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", [name for name in METRICS if f"{name}_influence" not in METRICS[name][1]])
 def test_influences_give_the_bootstraps_standard_error(metric):
+    """Those that a run stores are tested with the tasks."""
     rng, size = np.random.default_rng(0), 1500
     if metric in ("rmse", "mae", "r2"):
         target = rng.normal(size=(size, 2)) * [1, 5]
