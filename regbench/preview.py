@@ -15,7 +15,8 @@ from regbench.config.catalogue import Catalogue
 from regbench.data.dataset import Split, as_bytes
 from regbench.errors import BadInput
 from regbench.progress import working
-from regbench.regularizers.base import Plan, Regularizer
+from regbench.regularizers.base import Regularizer
+from regbench.regularizers.plan import Plan
 from regbench.settings import locate
 from regbench.training.batches import batches
 from regbench.training.loop import train

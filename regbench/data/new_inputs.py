@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from regbench.data import arrays, sequences
+from regbench.data.array_files import ArrayFile, read_npy
 from regbench.data.images import decoding, labels, listing
 from regbench.data.images.cache import write_images
 from regbench.data.images.depth import Depth
@@ -134,7 +135,7 @@ def _read_images(schema: Schema, path: Path, targets: bool) -> NewExamples:
 def _labelled_images(schema: Schema, tree: listing.Tree) -> tuple[list[str], np.ndarray | None]:
     """The images that have a target, and those targets; or all the images, where none has."""
     if "target" in schema.preparation and (tables := labels.label_tables(tree)):
-        from regbench.data.images.label_table import read_rows
+        from regbench.data.images.tabled import read_rows
 
         if found := read_rows(tree, tables, schema.preparation["target"], None, wanted=True):
             if len({row.split for row in found.rows}) > 1:
@@ -155,9 +156,9 @@ def _read_arrays(schema: Schema, path: Path, targets: bool) -> NewExamples:
     """Of a file with splits, test is taken."""
     y = None
     if path.suffix.lower() == ".npy":
-        x = arrays.read_npy(path)
+        x = read_npy(path)
     else:
-        file = arrays.ArrayFile(path)
+        file = ArrayFile(path)
         suffix = next((found for split in ("test", "dev", "train") if (found := file.suffix(split)) is not None), "")
         x = file.inputs(suffix)
         y = file.labels(suffix, len(x)) if targets and f"y{suffix}" in file.names else None

@@ -18,7 +18,7 @@ from regbench.data.dataset import as_raw
 from regbench.errors import BadInput
 from regbench.execution.machine import Demand
 from regbench.progress import silent, working
-from regbench.regularizers.base import Plan
+from regbench.regularizers.plan import Plan
 from regbench.runs.record import unfinished_result
 from regbench.runs.result import Result
 from regbench.training.prepare import prepare

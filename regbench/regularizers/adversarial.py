@@ -19,7 +19,8 @@ from regbench.evaluation.attacks import (
 from regbench.evaluation.scoring import Scorer, fixed_sample
 from regbench.models.network import Network
 from regbench.randomness import Stream
-from regbench.regularizers.base import Batch, Objective, Outcome, Plan, Regularizer
+from regbench.regularizers.base import Batch, Objective, Outcome, Regularizer
+from regbench.regularizers.plan import Plan
 from regbench.settings import Auto, NonNegative, Positive, Range, Share
 
 Steps = Annotated[int, Range(1, 1000)]

@@ -14,7 +14,8 @@ from regbench.errors import refusing
 from regbench.models.copying import copies_cleanly, copy_of
 from regbench.optim.optimizers import Optimizer
 from regbench.randomness import Stream
-from regbench.regularizers.base import Batch, Plan, Rates, Regularizer
+from regbench.regularizers.base import Batch, Rates, Regularizer
+from regbench.regularizers.plan import Plan
 from regbench.settings import Share, ShareBelowOne
 
 STATISTICS_EXAMPLES = 1024  # batch norm is fitted again to this many of the epoch's last inputs, as augmented

@@ -18,8 +18,9 @@ from regbench.augment.pictures import read_pictures
 from regbench.augment.policy import MOST_STEPS
 from regbench.optim.optimizers import Optimizer
 from regbench.randomness import Stream
-from regbench.regularizers.base import Batch, Objective, Outcome, Plan, Regularizer
+from regbench.regularizers.base import Batch, Objective, Outcome, Regularizer
 from regbench.regularizers.mixing import Strength
+from regbench.regularizers.plan import Plan
 from regbench.settings import Range
 
 Severity = Annotated[int, Range(1, 10)]

@@ -8,7 +8,8 @@ from typing import Any
 
 from regbench.errors import BadInput
 from regbench.evaluation.attacks import why_not_embedded
-from regbench.regularizers.base import STAGES, Plan, Regularizer
+from regbench.regularizers.base import STAGES, Regularizer
+from regbench.regularizers.plan import Plan
 from regbench.settings import Share, as_config, convert, instantiate, locate
 
 ALWAYS = [0.0, 1.0]

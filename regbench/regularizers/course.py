@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from regbench.errors import BadInput
 from regbench.optim.optimizers import Optimizer
 from regbench.randomness import Stream, Streams
-from regbench.regularizers.base import Plan, Regularizer, Review
+from regbench.regularizers.base import Regularizer, Review
+from regbench.regularizers.plan import Plan
 from regbench.settings import Auto, Count, NonNegative
 
 

@@ -11,7 +11,8 @@ from regbench.augment.boxes import draw_boxes, enlarge, windows
 from regbench.augment.groups import by_group, flat_colour
 from regbench.errors import BadInput
 from regbench.randomness import Stream
-from regbench.regularizers.base import Plan, Regularizer
+from regbench.regularizers.base import Regularizer
+from regbench.regularizers.plan import Plan
 from regbench.settings import Auto, Natural, Range, Share
 
 Area = Annotated[float, Range(0, 1, open_low=True)]

@@ -13,8 +13,9 @@ from regbench.augment.groups import flat_colour
 from regbench.data.dataset import Dataset
 from regbench.data.images.depth import sample
 from regbench.randomness import Stream
-from regbench.regularizers.base import Plan, Regularizer
+from regbench.regularizers.base import Regularizer
 from regbench.regularizers.cropping import Area, Ratio, require_ranges
+from regbench.regularizers.plan import Plan
 from regbench.settings import Share
 
 DEVIATIONS_TO_WHITE = 3

@@ -11,7 +11,8 @@ from regbench.models.adapted import Adapted
 from regbench.models.network import HiddenLayer, HiddenUnits, InnerDropout, Network, ResidualBranch
 from regbench.optim.optimizers import Optimizer
 from regbench.randomness import Stream
-from regbench.regularizers.base import Plan, Regularizer
+from regbench.regularizers.base import Regularizer
+from regbench.regularizers.plan import Plan
 from regbench.settings import Count, ShareBelowOne
 
 

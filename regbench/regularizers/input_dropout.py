@@ -8,7 +8,8 @@ from torch import Tensor
 
 from regbench.data.schema import Schema
 from regbench.randomness import Stream
-from regbench.regularizers.base import Batch, Plan, Regularizer
+from regbench.regularizers.base import Batch, Regularizer
+from regbench.regularizers.plan import Plan
 from regbench.settings import ShareBelowOne
 
 

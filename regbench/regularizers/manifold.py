@@ -10,8 +10,9 @@ from regbench.errors import BadInput
 from regbench.models.network import Network
 from regbench.optim.optimizers import Optimizer
 from regbench.randomness import Stream
-from regbench.regularizers.base import Batch, Objective, Outcome, Plan
+from regbench.regularizers.base import Batch, Objective, Outcome
 from regbench.regularizers.mixing import Mixup
+from regbench.regularizers.plan import Plan
 from regbench.settings import Auto, Natural
 
 INPUT = 0  # the hidden layers are numbered from 1

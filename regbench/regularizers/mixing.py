@@ -9,7 +9,8 @@ from torch import Tensor
 
 from regbench.evaluation.attacks import embedding_units, perturbation_units
 from regbench.randomness import Stream
-from regbench.regularizers.base import Batch, Plan, Regularizer
+from regbench.regularizers.base import Batch, Regularizer
+from regbench.regularizers.plan import Plan
 from regbench.settings import Range, Share
 
 Strength = Annotated[float, Range(0, 1e6)]  # far past any use, and far short of overflow

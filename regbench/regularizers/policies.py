@@ -10,7 +10,8 @@ from regbench.augment.policy import MOST_STEPS, PUBLISHED, read_policy
 from regbench.errors import BadInput
 from regbench.files import user_path
 from regbench.randomness import Stream
-from regbench.regularizers.base import Plan, Regularizer
+from regbench.regularizers.base import Regularizer
+from regbench.regularizers.plan import Plan
 from regbench.settings import Natural, Range
 
 Bins = Annotated[int, Range(2, 1000)]

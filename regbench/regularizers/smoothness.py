@@ -12,7 +12,8 @@ from regbench.errors import refusing
 from regbench.evaluation.attacks import can_be_attacked, embedding_units, held_still, why_not_embedded
 from regbench.models.adapted import Adapted
 from regbench.models.tracing import EXAMPLES
-from regbench.regularizers.base import Batch, Objective, Outcome, Plan, Regularizer
+from regbench.regularizers.base import Batch, Objective, Outcome, Regularizer
+from regbench.regularizers.plan import Plan
 from regbench.settings import NonNegative
 
 

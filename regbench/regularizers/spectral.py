@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from regbench.models.roles import held_tensors, use_of
 from regbench.optim.optimizers import Optimizer
 from regbench.randomness import Stream
-from regbench.regularizers.base import Batch, Plan, Regularizer
+from regbench.regularizers.base import Batch, Regularizer
+from regbench.regularizers.plan import Plan
 from regbench.regularizers.weights import learns_any
 from regbench.settings import Count, Positive
 

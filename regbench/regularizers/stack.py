@@ -11,7 +11,8 @@ from regbench.data.images.depth import holds_bytes
 from regbench.evaluation.scoring import Scorer
 from regbench.optim.optimizers import Optimizer
 from regbench.randomness import Stream, Streams, seeded
-from regbench.regularizers.base import STEP_STAGES, Batch, Objective, Plan, Rates, Regularizer, Review
+from regbench.regularizers.base import STEP_STAGES, Batch, Objective, Rates, Regularizer, Review
+from regbench.regularizers.plan import Plan
 
 
 class Stack:

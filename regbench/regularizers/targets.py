@@ -11,7 +11,8 @@ from regbench.models.saved import load
 from regbench.models.transfer import leak, other_inputs, other_targets
 from regbench.optim.optimizers import Optimizer
 from regbench.randomness import Stream
-from regbench.regularizers.base import Batch, Objective, Outcome, Plan, Regularizer
+from regbench.regularizers.base import Batch, Objective, Outcome, Regularizer
+from regbench.regularizers.plan import Plan
 from regbench.settings import Positive, Share
 
 

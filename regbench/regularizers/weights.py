@@ -13,7 +13,8 @@ from regbench.models.network import Network
 from regbench.models.roles import Held, held_tensors, parameters_by_role, use_of
 from regbench.optim.optimizers import Optimizer
 from regbench.randomness import Stream, Streams
-from regbench.regularizers.base import Batch, Plan, Regularizer
+from regbench.regularizers.base import Batch, Regularizer
+from regbench.regularizers.plan import Plan
 from regbench.settings import Auto, NonNegative, Positive, Share
 
 # Adam's reach has no bound where gradients have been zero so far, and one proximal step would wipe out such a layer.

@@ -120,7 +120,7 @@ def _add_section(found: Report, column: _Column, comparisons: list[Comparison]) 
         found.empty_columns.append(Section("", "", [], heading, missing))
         return
     section = Section(data_name(groups[0]), groups[0].metric, groups, heading, missing)
-    if column.is_ablation and not missing:
+    if column.is_ablation and column.groups.keys() >= {base, frozenset.union(*records)}:
         section.ablation = Ablation.of(base, column.groups, comparisons)
     found.sections.append(section)
     found.add([each for each in comparisons if each.baseline.stack == base])

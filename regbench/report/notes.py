@@ -75,7 +75,7 @@ def _searches(found: Report) -> Iterator[str]:
         elif is_tuned:
             yield f"Tuned: {labels} had {own}, with any strengths, and {baselines} had {other}."
         else:
-            yield f"Not tuned, since the searches differ: {labels} had {own}, and {baselines} had {other}."
+            yield f"The searches differ, so the Δ is not a tuned one: {labels} had {own}, and {baselines} had {other}."
 
 
 def _search_in_words(group: Group) -> str:

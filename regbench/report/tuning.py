@@ -1,5 +1,6 @@
 """What a finished tuning found: how its finalists stand, whether the winner's gain is clear, and what mattered."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,9 @@ def tuning_report(folder: Path, state: Mapping[str, Any], trials: Trials) -> Rep
         for group in group_runs(runs)[:1]:
             stack = stack_name(key for key, value in setting.items() if value is True)
             chosen = {key: value for key, value in setting.items() if value is not True}
-            group.search = SearchResult(chosen, [], list(trials.get(stack, [])), is_exhausted=True)
+            own = list(trials.get(stack, []))
+            settings = math.prod(len(knob["values"]) for knob in state["knobs"] if knob["key"] in chosen)
+            group.search = SearchResult(chosen, [], own, is_exhausted=len(own) >= settings)
             group.label = plain(stack_name(group.stack) + (f" (the {name})" if name in (DEFAULTS, CONTROL) else ""))
             groups[name] = group
     winner = groups[state["winner"]]

@@ -8,7 +8,7 @@ from regbench.config.request import Request, RunSpec
 from regbench.config.stored import NEW_IN_FORMAT_2, from_stored
 from regbench.errors import MALFORMED, BadInput
 from regbench.progress import tell
-from regbench.regularizers.base import Plan
+from regbench.regularizers.plan import Plan
 from regbench.runs.folder import HYDRA, SAVED_CONFIG, new_folder
 from regbench.runs.result import RESULT, Result, read_result, result_so_far
 from regbench.runs.run import run

@@ -17,7 +17,8 @@ from regbench.config.request import RunSpec
 from regbench.config.stored import as_stored
 from regbench.files import replacing, write_json
 from regbench.models import MODEL, saved
-from regbench.regularizers.base import Batch, Plan
+from regbench.regularizers.base import Batch
+from regbench.regularizers.plan import Plan
 from regbench.runs.code import git_commit, hash_of_target
 from regbench.runs.events import Events
 from regbench.runs.folder import HYDRA
@@ -95,6 +96,8 @@ class Record:
             np.savez_compressed(file, **dict(sorted(arrays.items())))
         self.result["metrics"] = {split: of_split(figures, split) for split in data.splits}
         self.result["selected_epoch"] = state.selected_epoch
+        if state.task.threshold != plan.task.threshold:
+            self.result["threshold"] = state.task.threshold
 
     def end(self, status: Status, error: str | None = None) -> Result:
         """result.json is written last, so a run that says it finished has all its files."""

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal, TypedDict, get_args
+from typing import Any, Literal, NotRequired, TypedDict, get_args
 
 from regbench.config.stored import as_stored, from_stored
 from regbench.errors import MALFORMED, BadInput, NewerFormat, check_format
@@ -37,6 +37,7 @@ class Result(TypedDict):
     higher_is_better: bool
     epochs_run: int
     selected_epoch: int | None
+    threshold: NotRequired[float]  # the one that was chosen on dev, if it is not the plain one
     seconds: float
     parameters: int
     idle: list[str]  # the regularizers that were at zero strength

@@ -12,7 +12,8 @@ from regbench.errors import NO_ROOM
 from regbench.models.adapted import Adapted
 from regbench.models.shares import ProcessLost
 from regbench.progress import Bar, tell, working
-from regbench.regularizers.base import Batch, Plan
+from regbench.regularizers.base import Batch
+from regbench.regularizers.plan import Plan
 from regbench.runs.checkpoint import Checkpoints
 from regbench.runs.identity import run_identity
 from regbench.runs.record import Record, why_unwritten
@@ -49,7 +50,7 @@ def run(spec: RunSpec, plan: Plan, folder: Path) -> Result:
                 checkpoints.save_if_due(state, record.seconds)  # after the curves, which then have no gap
                 progress.epoch(figures)
         record.selected_model(state)
-        if state.task.threshold != plan.task.threshold:
+        if "threshold" in record.result:
             record.log(note := _threshold_note(state.task))
             tell(note)
         result = record.end("finished")

@@ -51,7 +51,11 @@ def lay_out(grid: Grid, asked: Asked, launcher: Launcher) -> tuple[list[Record],
 
 def _without_misfits(records: list[Record], grid: Grid) -> list[Record]:
     fitting = {frozenset(record["stack"]) for record in records if "template" in record}
-    misfits = [r for r in records if "refusal" in r and (grid.is_ablation or frozenset(r["stack"]) not in fitting)]
+    if grid.is_ablation:  # A part may need another, as rdrop needs dropout. Its rows without that one are marked.
+        if misfits := [r for r in records if "refusal" in r and set(r["stack"]) == frozenset.union(*grid.rows)]:
+            raise BadInput(misfits[0]["refusal"])
+        return records
+    misfits = [record for record in records if frozenset(record["stack"]) not in fitting]
     if misfits and (grid.must_fit or len(fitting) == 1):
         raise BadInput(misfits[0]["refusal"])
     return [record for record in records if frozenset(record["stack"]) in fitting]

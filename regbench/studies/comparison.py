@@ -34,7 +34,8 @@ CONTROLS = "controls"
 def start_comparison(grid: Grid, asked: Asked) -> Path:
     launcher = chosen_launcher(grid.request.composition.hydra)
     records, specs = lay_out(grid, asked, launcher)
-    if grid.is_ablation and all(knob["key"] in grid.listed for record in records for knob in record.get("knobs", [])):
+    searches = any(knob["key"] not in grid.listed for record in records for knob in record.get("knobs", []))
+    if grid.is_ablation and not searches and len(specs) == len(records):
         return start_sweep(replace(grid.request, runs=grid.plain_runs()), ablation=True)
     checked = check_runs(specs, launcher)
     templates = [listing(spec, result) for spec, result in zip(specs, checked.results, strict=True)]

@@ -11,7 +11,7 @@ import torch
 
 from regbench.config.keys import Config
 from regbench.data.dataset import Split
-from regbench.regularizers.base import Plan
+from regbench.regularizers.plan import Plan
 from regbench.tasks.figures import Judged
 from regbench.training.figures import Figures
 from regbench.training.prepare import prepare

@@ -129,7 +129,7 @@ def _search(study: Study, stacks: StackSearch, pool: Pool) -> None:
         _check_budget(study, usual_seconds(pool, [stacks.baseline])[stacks.baseline], budget)
     if state.get("peers") == {}:
         _train_peers(study, stacks, pool)
-    tell(f"Searching, {study.at_once:,} trials at a time, in {study.folder}")
+    tell(f"Searching, up to {study.at_once:,} trials at a time, in {study.folder}")
     seen, reserve, leader, can_stop = -1, 0.0, None, False
 
     def time_used() -> float:

@@ -9,7 +9,8 @@ import torch
 
 from regbench.data.dataset import Dataset, Split, as_raw
 from regbench.randomness import Stream, derive_seed
-from regbench.regularizers.base import Batch, Plan
+from regbench.regularizers.base import Batch
+from regbench.regularizers.plan import Plan
 from regbench.regularizers.stack import Stack
 from regbench.transfer import send
 

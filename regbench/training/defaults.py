@@ -13,7 +13,7 @@ from regbench.models.sequences import FCN, TextCNN
 from regbench.models.simple import Linear
 from regbench.models.tabular import Tabular
 from regbench.models.transformer import Transformer
-from regbench.regularizers.base import Plan
+from regbench.regularizers.plan import Plan
 from regbench.tasks.kinds import task_for
 
 FEWEST_STEPS = 160  # for rows

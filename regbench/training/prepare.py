@@ -18,8 +18,8 @@ from regbench.models.transfer import start_from
 from regbench.optim.adapter import choose_optimizer
 from regbench.optim.schedules import Schedule
 from regbench.randomness import seeded
-from regbench.regularizers.base import Parts, Plan
 from regbench.regularizers.building import with_stack
+from regbench.regularizers.plan import Parts, Plan
 from regbench.settings import Auto, Count, Natural, Positive, Range, as_config, build, convert, instantiate
 from regbench.tasks.choosing import Threshold, choose_task
 from regbench.training import defaults, hardware

@@ -11,7 +11,8 @@ from regbench.evaluation.scoring import Scorer, fixed_sample
 from regbench.models.network import Network
 from regbench.optim.loss_scale import LossScale
 from regbench.randomness import Streams
-from regbench.regularizers.base import Plan, Review
+from regbench.regularizers.base import Review
+from regbench.regularizers.plan import Plan
 from regbench.regularizers.stack import Stack
 from regbench.tasks.figures import Judged
 from regbench.training.batches import splits_on

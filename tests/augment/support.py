@@ -9,7 +9,8 @@ from omegaconf import OmegaConf
 from regbench.data.dataset import Dataset, Split
 from regbench.data.schema import Schema
 from regbench.randomness import CPU, Stream
-from regbench.regularizers.base import Plan, Regularizer
+from regbench.regularizers.base import Regularizer
+from regbench.regularizers.plan import Plan
 from regbench.settings import instantiate
 from regbench.tasks.kinds import task_for
 

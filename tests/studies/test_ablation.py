@@ -82,3 +82,12 @@ def test_each_model_gets_its_own_answers_and_open_keys_are_searched(capsys, tmp_
     is_searched = fixed == ["--trials=3"]
     assert {group["tuned"] for group in printed["groups"]} == {is_searched}
     assert {answer["judged_on"] for answer in printed["ablation"]} == {"test" if is_searched else "dev"}
+
+
+def test_a_part_that_needs_another_is_judged_within_the_stack_alone(capsys, tmp_path):
+    fixed = ["model=mlp", "optimizer.lr=0.01", "reg.dropout.p=0.2", "reg.rdrop.alpha=1", f"hydra.sweep.dir={tmp_path}"]
+    assert main(["ablate", *SPARSE, *fixed, "+reg=dropout+rdrop", "--seeds=2", "--format=json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    asked = {(answer["regularizer"], answer["question"]) for answer in report["ablation"]}
+    assert asked == {("dropout", "alone"), ("all together", "alone"), ("rdrop", "within_stack")}
+    assert [(cell["label"], cell["status"]) for cell in report["missing"]] == [("rdrop", "does not fit")]

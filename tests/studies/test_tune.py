@@ -266,3 +266,14 @@ def test_bad_input(tmp_path, arguments, words, capsys):
     assert main(["tune", *TABLE, *arguments.split(), f"hydra.run.dir={tmp_path / 'tuned'}"]) == 2
     assert words in capsys.readouterr().err
     assert not (tmp_path / "tuned").exists()
+
+
+def test_a_refit_takes_the_threshold_that_the_finalists_chose(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(4000, 2))
+    np.savez(tmp_path / "rare.npz", x=x, y=rng.random(4000) < 1 / (1 + np.exp(3 - 1.5 * x[:, 0])))
+    data = ["dataset=npz", f"dataset.path={tmp_path}/rare.npz", "model=linear", "epochs=3", "+reg=l1", "workers=1"]
+    assert main(["tune", *data, "optimizer.lr=0.1", "refit=true", "--trials=2", f"hydra.run.dir={tmp_path}/t"]) == 0
+    best = result_of(tmp_path / "t/best")
+    assert 0.02 < best["config"]["threshold"] < 0.25  # Balanced accuracy is best at the share of positives, 0.09.
+    assert best["metrics"]["test"]["balanced_accuracy"] > 0.7

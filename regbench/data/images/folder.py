@@ -73,7 +73,7 @@ class Folder(Source):
         else:
             tables = label_tables(tree)
         if tables and self.labels != "folders":
-            from regbench.data.images.label_table import from_tables
+            from regbench.data.images.tabled import from_tables
 
             if found := from_tables(tree, tables, self.target, self.group, self.task, wanted):
                 return found

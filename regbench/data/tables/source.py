@@ -7,22 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from regbench.data.examples import Examples, Inputs, Targets, given_splits
 from regbench.data.leaks.groups import find_group, group_keys, is_numbered_category
 from regbench.data.leaks.recoding import recodes
 from regbench.data.leaks.times import find_time
 from regbench.data.memo import remembered
-from regbench.data.ordering import draws
 from regbench.data.paths import existing
 from regbench.data.source import Source
 from regbench.data.tables import encoding
 from regbench.data.tables.cells import FORMATS, Reading, Table
-from regbench.data.tables.columns import TIME_NAME, Categories, Column, Values, declared_kind, kind_of
+from regbench.data.tables.columns import TIME_NAME, Column, Values, declared_kind, kind_of
 from regbench.data.tables.files import read_table
 from regbench.data.tables.keys import TableKeys
-from regbench.data.tables.numbers import read_numbers
 from regbench.data.tables.roles import REASONS, by_description, chosen_roles, left_out, with_lone_counter
 from regbench.data.tables.target import (
     possible_names,
@@ -32,6 +29,7 @@ from regbench.data.tables.target import (
     without_missing_targets,
 )
 from regbench.data.tables.text import only_text, read_texts, with_free_text
+from regbench.data.tables.values import read_columns, read_times, row_fingerprints
 from regbench.data.text import text_inputs
 from regbench.errors import BadInput
 
@@ -75,7 +73,7 @@ def _read(paths: Sequence[tuple[str, Path]], keys: TableKeys) -> Examples:
         examples = _read(paths, replace(keys, text=only))  # Only a column that is named is read as it was written.
         return replace(examples, resolved=examples.resolved | {"text": only})
     groups = group_keys(tables, group) if group else None
-    times = _read_times(tables, time, usual[time], keys) if time else None
+    times = read_times(tables, time, usual[time], keys) if time else None
     numbered = [name for name in usual if name != group and not keys.legacy and is_numbered_category(main, name)]
     if text := _text_column(main, usual, keys):
         # As a category it has what the split needs: equal texts have one fingerprint.
@@ -86,13 +84,13 @@ def _read(paths: Sequence[tuple[str, Path]], keys: TableKeys) -> Examples:
     notes_on_columns = left_out(with_free_text(main, roles))
     kept = {time, *(main.choose("keep", name) for name in keys.keep)}
     preparation = _preparation(main, columns, roles, keys)
-    read, usual_values = _read_columns(tables, roles, with_lone_counter(main, usual), keys)
+    read, usual_values = read_columns(tables, roles, with_lone_counter(main, usual), keys)
     if not keys.legacy:
         _refuse_leak([(column, values) for column, values in read if column.name not in kept], len(read), targets)
 
-    prints = _fingerprints([values for _, values in read], rows)
+    prints = row_fingerprints([values for _, values in read], rows)
     as_usual = keys.legacy or text or not usual_values or roles == usual
-    split_keys = prints if as_usual else _fingerprints(usual_values.values(), rows)
+    split_keys = prints if as_usual else row_fingerprints(usual_values.values(), rows)
     dates = {name: np.asarray(values) for name, values in usual_values.items() if usual[name] == "date"}
     if keys.time == "auto" and not group:
         own = slice(len(main))
@@ -168,41 +166,6 @@ def _preparation(table: Table, targets: list[str], roles: Mapping[str, str], key
     }
 
 
-def _read_columns(
-    tables: Sequence[Table], roles: Mapping[str, str], usual: Mapping[str, str], keys: TableKeys
-) -> tuple[list[tuple[Column, Values]], dict[str, Values]]:
-    """The inputs; and the values of what would be inputs if the user had chosen none, which the split goes by."""
-    read, usual_values = [], {}
-    for name, role in roles.items():
-        if role not in REASONS:
-            read.append(_read_column(tables, name, role, keys))
-        if usual[name] not in REASONS:
-            try:
-                _, values = read[-1] if usual[name] == role else _read_column(tables, name, usual[name], keys)
-                usual_values[name] = values
-            except BadInput:
-                continue  # The user has had to drop or retype this column, so the split does without it.
-        del tables[0].columns[name]  # Then a large table is not held twice.
-        pa.default_memory_pool().release_unused()
-    return read, usual_values
-
-
-def _read_column(tables: Sequence[Table], name: str, kind: Any, keys: TableKeys) -> tuple[Column, Values]:
-    remedy = ", or name the column in dataset.categorical or dataset.drop"
-    column, values = Column(name, kind, dates=keys.dates).read(tables[0], name, keys.spelling, remedy)
-    parts: list[Any] = [values] + [column.read(one, one.require([name])[0], keys.spelling)[1] for one in tables[1:]]
-    if isinstance(values, Categories):
-        return column, Categories.joined(parts) if tables[1:] else values
-    return column, np.concatenate(parts, dtype=np.float32 if kind == "number" else np.float64)
-
-
-def _read_times(tables: Sequence[Table], name: str, kind: str, keys: TableKeys) -> np.ndarray:
-    if kind in ("date", "time"):
-        return np.asarray(_read_column(tables, name, kind, keys)[1])
-    remedy = ", since dataset.time takes dates or numbers"
-    return np.concatenate([read_numbers(table, table.require([name])[0], remedy)[0] for table in tables])
-
-
 def _refuse_leak(read: Iterable[tuple[Column, Values]], inputs: int, targets: Targets) -> None:
     """An amount may rise steadily with time, or with the only input, as when a curve is fitted."""
     each_target = targets.one_by_one()
@@ -246,15 +209,3 @@ def _inputs(
         categorical=encoding.categorical_inputs(steps),
         notes=(*by_description(made), *left_out, *encoding.outlier_notes(steps, columns)),
     )
-
-
-def _fingerprints(columns: Iterable[Values], rows: int) -> np.ndarray:
-    """A hash of each row's values, whatever the file's format and whatever is later fitted to train."""
-    prints = np.zeros(rows, np.uint64)
-    for values in columns:
-        if isinstance(values, Categories):
-            bits = values.hashes()
-        else:  # Adding 0 makes -0 and 0 alike.
-            bits = np.where(np.isnan(values), np.inf, values + 0).astype(np.float64).view(np.uint64)
-        prints = draws(prints ^ bits, 0, "row")
-    return prints.view(np.int64)

@@ -15,7 +15,7 @@ from regbench.errors import BadInput, Unfinished
 from regbench.files import write_json
 from regbench.progress import Advance, tell, working
 from regbench.randomness import Stream
-from regbench.regularizers.base import Plan
+from regbench.regularizers.plan import Plan
 from regbench.runs.events import Events
 from regbench.runs.record import unfinished_result
 from regbench.runs.run import announcement

@@ -16,7 +16,7 @@ from regbench.errors import BadInput
 from regbench.evaluation.scoring import Scorer, examples_per_pass, fixed_sample
 from regbench.progress import Advance
 from regbench.randomness import Stream
-from regbench.regularizers.base import Plan
+from regbench.regularizers.plan import Plan
 from regbench.studies.policy.controller import Proposal
 from regbench.studies.policy.rounds import FINAL
 from regbench.studies.policy.settings import Settings

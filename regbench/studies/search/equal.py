@@ -35,7 +35,7 @@ def search_equally(study: Study, pool: Pool, baselines: Mapping[Cell, Cell], cos
         _check_budget(study, pool, costs, budget)
 
     parents = {cell: (baseline, min(TRIALS_BEFORE_OTHERS, state["limit"])) for cell, baseline in baselines.items()}
-    tell(f"Searching {counted(len(cells), 'cell')}, {study.at_once:,} trials at a time, in {study.folder}")
+    tell(f"Searching {counted(len(cells), 'cell')}, up to {study.at_once:,} trials at a time, in {study.folder}")
     with working("") as bar:
         clock = _Clock(study, pool, costs, budget, bar)
         search(study.manifest, pool, clock.limits, parents, clock.tick)

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
+from statistics import median
 from typing import Any
 
 from regbench.config.request import RunSpec
@@ -67,9 +69,19 @@ def train_winner(study: Study, stacks: StackSearch) -> None:
     winner = stacks.cell(_stack(stacks, setting))
     if (networks := int(study.state.get("networks", 1))) > 1:
         study.close_pool()  # An ensemble has work for all the cores, as it has under `regbench train`.
-    study.train_in({BEST: tabular.as_ensemble(winner.spec.with_values(winner.values_of(setting)), networks)})
+    spec = winner.spec.with_values(winner.values_of(setting))
+    if spec.config["refit"] and (threshold := _usual_threshold(study.folder / FINALISTS / study.state["winner"])):
+        spec = spec.with_values({"threshold": threshold})  # It has no dev of its own to choose one on.
+    study.train_in({BEST: tabular.as_ensemble(spec, networks)})
     if not (best := result_so_far(study.folder / BEST)) or best["status"] != "finished":
         raise Unfinished("The winner's own run did not finish.")
+
+
+def _usual_threshold(folder: Path) -> float | None:
+    """The median of those that a finalist's runs chose on dev, if half or more of them left the plain one."""
+    results = [result for run in folder.iterdir() if (result := result_so_far(run))]
+    chosen = [result["threshold"] for result in results if "threshold" in result]
+    return float(f"{median(chosen):.4g}") if chosen and 2 * len(chosen) >= len(results) else None
 
 
 def _has_time_for_control(state: Mapping[str, Any], seeds: int) -> bool:

@@ -9,7 +9,7 @@ from regbench.config.keys import Config, flatten, regularizer_of, with_values
 from regbench.config.own_code import own_code
 from regbench.data.loading import load_data
 from regbench.errors import BadInput
-from regbench.regularizers.base import Plan
+from regbench.regularizers.plan import Plan
 from regbench.studies.search.asked import Asked
 from regbench.studies.search.knobs import LENGTH, RATE, Knob, Span, make_knob, read_span
 from regbench.training.prepare import prepare

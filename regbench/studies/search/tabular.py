@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from regbench.config.request import RunSpec
-from regbench.regularizers.base import Plan
+from regbench.regularizers.plan import Plan
 from regbench.studies.search.asked import Asked
 from regbench.studies.search.knobs import LENGTH, RATE, Span
 

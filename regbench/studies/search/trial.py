@@ -10,7 +10,8 @@ from typing import Any, Literal, NamedTuple
 
 from regbench.config.keys import Config
 from regbench.progress import Bar, working
-from regbench.regularizers.base import Batch, Plan
+from regbench.regularizers.base import Batch
+from regbench.regularizers.plan import Plan
 from regbench.training.figures import Figures, of_split
 from regbench.training.loop import Diverged, train
 from regbench.training.prepare import prepare
