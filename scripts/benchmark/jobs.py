@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 
@@ -10,6 +11,7 @@ class Job:
     data: str  # a key of DATA
     ours: str
     theirs: list[dict[str, Any]] = field(default_factory=lambda: [{}])
+    needs_loader: bool = False  # only the `DataLoader` script can do it
 
 
 # Overrides that choose the data. {work} is the benchmark's scratch folder, where `inputs.py` writes the files.
@@ -28,6 +30,7 @@ HEADLINE = {
         "fashion_small",
         "+reg=crop+flip+autoaugment+mixup+label_smoothing",
         [{"augment": True, "mixup": 0.4, "smoothing": 0.1}],
+        needs_loader=True,
     ),
     "mlp": Job(
         "fashion_mnist",
@@ -55,7 +58,7 @@ def simple(data: str, extra: str = "", **keys: Any) -> Job:
     ours = [f"{'optimizer.lr' if key == 'lr' else key}={value}" for key, value in keys.items()]
     stack = [f"+reg={extra}"] if extra else []
     teacher = ["reg.distill.teacher={work}/teacher"] if extra == "distill" else []
-    return Job(data, " ".join([*ours, *stack, *teacher]), [{**keys, "extra": extra}])
+    return Job(data, " ".join([*ours, *stack, *teacher]), [{**keys, "extra": extra}], needs_loader=bool(extra))
 
 
 WIDE = {
@@ -71,6 +74,16 @@ WIDE = {
     "batch size 512": simple("fashion_small", batch_size=512, epochs=5),
     **{extra: simple("fashion_small", extra, epochs=1) for extra in ("adversarial", "trades")},
     **{extra: simple("fashion_small", extra, epochs=4) for extra in ("sam", "distill")},
+    **{
+        f"a Dataset, {name}": Job(
+            "fashion_small",
+            f"--config-dir {Path(__file__).parent} dataset._target_=loaders.datasets +dataset.augment={augment} "
+            "+dataset.file={work}/fashion_small.peer.npz model=mlp epochs=10",
+            [{"model": "mlp", "epochs": 10, "augment": augment}],
+            needs_loader=True,
+        )
+        for name, augment in {"fixed": False, "random": True}.items()
+    },
     "1,000 rows": simple("rows_1k", model="mlp", epochs=20, batch_size=64, lr=0.01),
     "200,000 rows": simple("rows_200k", model="mlp", epochs=4, batch_size=128, lr=0.05),
 }

@@ -20,9 +20,9 @@ PEERS = {"plain": "a `DataLoader` script", "expert": "expert PyTorch", "with_jax
 
 
 def peers_for(job: Job, is_headline: bool) -> list[str]:
-    """Only the plain script has torchvision's augmentations and the costly methods. Elsewhere the expert is faster."""
+    """The `DataLoader` script is slower than the expert's, so beside that it is only shown in the headline."""
     first = job.theirs[0]
-    if first.get("augment") or first.get("extra"):
+    if job.needs_loader:
         return ["plain"]
     has_jax = first.get("model") == "mlp" and first.get("norm", "batch") == "batch" and find_spec("jax")
     return [*(["plain"] if is_headline else []), "expert", *(["with_jax"] if has_jax else [])]
