@@ -24,6 +24,8 @@ ranges:
   optimizer.lr: {times: [0.01, 10]}
   epochs: {times: [0.15, 5]}
   reg.adversarial.weight: {linear: [0.1, 1]}
+  reg.augmix.severity: {linear: [1, 9]}
+  reg.crop.padding: {times: [0.4, 2]}
   reg.cutmix.p: {linear: [0.1, 1]}
   reg.cutout.size: {linear: [0.15, 0.6]}
   reg.distill.alpha: {linear: [0.1, 1]}
@@ -45,6 +47,8 @@ ranges:
   reg.max_norm.c: {log: [0.3, 4]}
   reg.mixup.alpha: {log: [0.05, 4]}
   reg.noise.std: {log: [0.02, 0.8]}
+  reg.pixmix.beta: {log: [1, 10]}
+  reg.randaugment.magnitude: {linear: [2, 18]}
   reg.random_erasing.p: {linear: [0.1, 0.8]}
   reg.rdrop.alpha: {log: [0.1, 10]}
   reg.sam.rho: {log: [0.01, 0.5]}

@@ -3,6 +3,7 @@
 That one rule gives paired comparisons between stacks, independence of their listing order, and exact resuming.
 """
 
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -23,10 +24,22 @@ def derive_seed(seed: int, name: str, epoch: int = 0) -> int:
 
 @contextmanager
 def seeded(seed: int, name: str) -> Iterator[None]:
-    """Inside the block, torch's global generator on the CPU follows the seed and the name. Then it is restored."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(derive_seed(seed, name))
+    """Inside the block, the global generators on the CPU follow the seed and the name. Then they are restored."""
+    states = torch.get_rng_state(), np.random.get_state(), random.getstate()
+    seed_globals(derive_seed(seed, name))
+    try:
         yield
+    finally:
+        torch.set_rng_state(states[0])
+        np.random.set_state(states[1])
+        random.setstate(states[2])
+
+
+def seed_globals(seed: int) -> None:
+    """Seeds torch's, numpy's and Python's generators. The first two would draw alike from one seed, so they differ."""
+    torch.default_generator.manual_seed(seed)
+    np.random.seed(~(seed >> 32) & 0xFFFFFFFF)
+    random.seed(seed)
 
 
 class Stream:
@@ -60,7 +73,7 @@ class Stream:
 
 
 class Streams:
-    """All the streams of one run, with torch's global generator, which layers from other libraries draw on."""
+    """All the streams of one run, with the global generators, which other people's code draws on."""
 
     def __init__(self, seed: int, device: torch.device) -> None:
         self.seed, self.device = seed, device
@@ -74,8 +87,9 @@ class Streams:
     def start(self, epoch: int) -> None:
         for stream in self._streams.values():
             stream.start(epoch)
+        seed_globals(seed := derive_seed(self.seed, "global", epoch))
         for generator in self._global_generators():
-            generator.manual_seed(derive_seed(self.seed, "global", epoch))
+            generator.manual_seed(seed)
 
     @contextmanager
     def rewound_after(self) -> Iterator[None]:

@@ -14,10 +14,11 @@ from statistics import fmean
 
 import numpy as np
 
+from regbench.config.keys import LENGTH, RATE
 from regbench.runs.folder import SWEEP
 from regbench.studies.manifest import read_manifest
 from regbench.studies.search.cell import SEED_OF_TRIALS, Cell
-from regbench.studies.search.knobs import LENGTH, RATE, Knob
+from regbench.studies.search.knobs import Knob
 from regbench.training.loop import Diverged, train
 from regbench.training.prepare import prepare
 from regbench.training.state import State

@@ -1,6 +1,7 @@
 """`regbench.train` and its kin. Strings are overrides, as on the command line, and keywords are keys or options."""
 
 import os
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,9 +16,11 @@ from regbench.config.keys import override_key
 from regbench.config.overrides import format_override
 from regbench.config.request import expand
 from regbench.data.loading import forget_data
-from regbench.errors import BadInput, Unfinished
+from regbench.errors import BadInput, Unfinished, refusing
 from regbench.files import user_path
+from regbench.objects import objects_folder
 from regbench.progress import Screen, show_on, tell
+from regbench.randomness import seeded
 from regbench.runs.code import hash_of_target
 from regbench.runs.folder import LOCK, check_free
 from regbench.screens import fitting_screen
@@ -58,13 +61,15 @@ def compare(
     seeds: int | None = None,
     base: Any = None,
     space: SpaceFile = None,
+    html: Folder = None,
+    figures: Folder = None,
     folder: Folder = None,
     quiet: bool = False,
     **keys: Any,
 ) -> Results:
     """Gives the baseline and each item of `reg` the same search, and judges them on test over fresh seeds."""
     with _calling(overrides, keys, folder, quiet, each_is_a_row=True) as call:
-        return _compared(call, trials, budget, seeds, call.stack(base), space, is_ablation=False)
+        return _compared(call, trials, budget, seeds, call.stack(base), space, is_ablation=False).save(html, figures)
 
 
 def ablate(
@@ -74,13 +79,15 @@ def ablate(
     seeds: int | None = None,
     base: Any = None,
     space: SpaceFile = None,
+    html: Folder = None,
+    figures: Folder = None,
     folder: Folder = None,
     quiet: bool = False,
     **keys: Any,
 ) -> Results:
     """Finds what each regularizer of one stack adds alone, and what the stack loses without it."""
     with _calling(overrides, keys, folder, quiet) as call:
-        return _compared(call, trials, budget, seeds, call.stack(base), space, is_ablation=True)
+        return _compared(call, trials, budget, seeds, call.stack(base), space, is_ablation=True).save(html, figures)
 
 
 def tune(
@@ -118,21 +125,27 @@ def _calling(
     sweeps: bool = True,
     each_is_a_row: bool = False,
 ) -> Iterator[Call]:
-    """Gives the call as overrides. Afterwards, torch's random state and threads are as they were."""
+    """Gives the call as overrides. Afterwards, the global random states and torch's threads are as they were."""
     call = Call(sweeps)
     call.add_strings(overrides)
     if folder is not None:
-        _check_folder(os.fspath(folder))
-        call.overrides += [format_override(key, os.fspath(folder)) for key in ("hydra.run.dir", "hydra.sweep.dir")]
+        with refusing("folder= is not a path"):
+            folder = os.fspath(folder)
+        _check_folder(folder)
+        call.overrides += [format_override(key, folder) for key in ("hydra.run.dir", "hydra.sweep.dir")]
     hash_of_target.cache_clear()  # the user's code may have changed since the last call
     threads, screen = torch.get_num_threads(), show_on(Screen() if quiet else fitting_screen())
     gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
     try:
-        with torch.random.fork_rng(gpus), torch.inference_mode(False), torch.enable_grad():
+        with seeded(0, "call"), torch.random.fork_rng(gpus), torch.inference_mode(False), torch.enable_grad():
             call.add_keywords(keys, each_is_a_row)
             if "dataset._target_" in map(override_key, call.overrides):
                 forget_data()  # what a Dataset reads may have changed too
             yield call
+    except BadInput as error:  # The user knows nothing of the file that their data was written to.
+        file = rf"{re.escape(str(objects_folder()))}.(table|arrays)-\w+\.\w+"
+        error.args = (re.sub(file, "the data in dataset=", str(error)),)
+        raise
     finally:
         show_on(screen)
         torch.set_num_threads(threads)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from regbench.api.storing import data_keys, store, target_of
@@ -18,6 +19,7 @@ from regbench.config.keys import flatten
 from regbench.config.overrides import format_override, format_value
 from regbench.errors import BadInput, refusing
 from regbench.objects import CopyOf
+from regbench.settings import convert, is_plain
 
 LIST_KEY = re.compile(r".*\.(widths|active|milestones|drop|keep|categorical|numeric|target|scale|ratio|betas)")
 GROUPS = ("dataset", "model", "norm", "optimizer", "schedule")
@@ -31,6 +33,7 @@ class Call:
     overrides: list[str] = field(default_factory=list)
     config_dirs: list[Path] = field(default_factory=list)
     names: dict[str, str] = field(default_factory=dict)  # of the regularizer objects, by their config
+    packaged: dict[str, dict[str, Any]] = field(default_factory=dict)  # the keys that each packaged one was given
 
     @property
     def composer(self) -> Composer:
@@ -49,18 +52,21 @@ class Call:
         keywords = dict(keywords)
         target = keywords.pop("target", None)
         if not _is_named(keywords.get("dataset", "")):
-            self._set(data_keys(keywords.pop("dataset"), target))
+            with refusing("dataset= cannot be read as data"):
+                self._set(data_keys(keywords.pop("dataset"), target))
         elif target is not None:
             self._set({"dataset.target": target})
         for key, value in keywords.items():
             if key == "reg":
-                stacks = _stacks(value, each_is_a_row)
+                stacks = _stacks(value.tolist() if hasattr(value, "tolist") else value, each_is_a_row)
                 self.overrides.append(f"+reg={','.join(map(self.stack, stacks))}")
             elif key == "config_dir":
-                self.config_dirs += [Path(value)] if value else []
+                self.config_dirs += map(Path, convert(key, _plain(key, value or []), list[str]))
             elif key == "model" and not _is_named(value):
                 self._set({"model._target_": _model_target(value)})
             elif key == "optimizer" and not _is_named(value):
+                if not isinstance(value, type):
+                    raise BadInput("optimizer= takes a name or a class. Add its arguments as '+optimizer.alpha=0.9'.")
                 self._set({"optimizer._target_": target_of(key, value)})
             elif key in ("loss", "metric") and callable(value):
                 self._set({key: target_of(key, value)})
@@ -70,8 +76,10 @@ class Call:
                 self._add_values(key, value)
 
     def stack(self, members: Any) -> str:
-        """Such as `dropout+flooding`."""
+        """Returns the stack as the command line writes it, such as `dropout+flooding`."""
         members = members if isinstance(members, list | tuple) else [members]
+        for name in re.findall(r"\w+", " ".join(member for member in members if isinstance(member, str))):
+            self._use_packaged(name, {})
         names = [member if isinstance(member, str) else self._regularizer(member) for member in members if member]
         return "+".join(names) or "none"
 
@@ -91,7 +99,6 @@ class Call:
     def _regularizer(self, given: Any) -> str:
         """Writes the config file of an object, and returns its name."""
         from regbench.regularizers import Regularizer
-        from regbench.settings import as_config
 
         if not (isinstance(given, Regularizer) or (isinstance(given, type) and issubclass(given, Regularizer))):
             raise BadInput(f"reg= holds a {type(given).__name__}. It takes names, and objects of regbench.Regularizer.")
@@ -100,11 +107,13 @@ class Call:
         if given is kind:
             keys = {name: "???" if p.default is p.empty else p.default for name, p in parameters.items()}
         else:
-            keys = as_config(given)
-        path = keys.pop("_target_", None)
+            keys = {name: getattr(given, name) for name in parameters if hasattr(given, name)}
+        path = f"{kind.__module__}.{kind.__qualname__}"
         if name := next((name for name, known in packaged_targets()["reg"].items() if known == path), None):
-            self._set({f"reg.{name}.{key}": value for key, value in keys.items()})
+            self._use_packaged(name, {} if given is kind else {key: _plain(key, keys[key]) for key in keys})
             return name
+        keys = {key: value.item() if isinstance(value, np.generic) else value for key, value in keys.items()}
+        keys = {key: value for key, value in keys.items() if is_plain(value)}
         is_told_by_keys = keys.keys() == parameters.keys() and (given is kind or vars(given).keys() <= keys.keys())
         node = yaml.safe_dump(
             {"_target_": target_of("reg", kind if is_told_by_keys else given), **keys}, sort_keys=False
@@ -114,6 +123,15 @@ class Call:
             text = f"# @package reg.{name}\n{node}"
             self.config_dirs.append(store("config", text.encode(), f"/reg/{name}.yaml").parents[1])
         return self.names[node]
+
+    def _use_packaged(self, name: str, keys: dict[str, Any]) -> None:
+        """Sets a packaged regularizer's keys. They hold in every stack of the call, so all its uses must agree."""
+        if self.packaged.setdefault(name, keys) != keys:
+            raise BadInput(
+                f"reg= holds {name} twice, with different settings. Give it by its name, and list the values in an "
+                f"override such as 'reg.{name}.KEY=0.1,0.5'."
+            )
+        self._set({f"reg.{name}.{key}": value for key, value in keys.items()})
 
     def _free_name(self, kind: type) -> str:
         stem = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|\W", "_", kind.__name__, flags=re.ASCII).lower().strip("_") or "own"
@@ -127,7 +145,7 @@ class Call:
 def _is_named(value: Any) -> bool:
     """Whether a group's value is the name of a choice, a list of such, or a dict of the group's keys."""
     if isinstance(value, Mapping):
-        return not value.keys() & {"train", "dev", "val", "test"}
+        return bool(value) and not value.keys() & {"train", "dev", "val", "test"}
     return isinstance(value, str) or (isinstance(value, list | tuple) and all(isinstance(item, str) for item in value))
 
 

@@ -2,7 +2,7 @@
 
 import os
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
@@ -100,6 +100,20 @@ class Results:
         if self._best.is_dir():
             return Run(self._best, self._trust)
         return Run(self.report.groups[0].attempts[0].folder, self._trust)
+
+    def save(self, html: str | os.PathLike[str] | None = None, figures: str | os.PathLike[str] | None = None) -> Self:
+        """Writes the report as one page, or its figures as PDF files in a folder, or both."""
+        if html and user_path(html).suffix.lower() not in (".html", ".htm"):
+            raise BadInput(f"html={html} is not the name of a page. Use regbench.results(FOLDER).save('a.html').")
+        if html or figures:
+            from regbench.report.page import compose_page
+
+            page = compose_page(self.report)
+            if html:
+                page.write(user_path(html))
+            if figures:
+                page.save_figures(user_path(figures), "pdf")
+        return self
 
     def __repr__(self) -> str:
         return text.terminal(document(self.report), WIDTH).plain

@@ -25,11 +25,11 @@ from regbench.objects import SUFFIX, Returning, objects_folder, remember
 from regbench.runs.code import hash_of
 
 PATH_KEYS = {"train": "dataset.path", "dev": "dataset.dev_path", "test": "dataset.test_path"}
-REWRITTEN_BYTES = 2**26  # A smaller Dataset is written anew, since its hash misses such globals as a data frame.
+REWRITTEN_BYTES = 2**26  # A smaller Dataset is written anew, since its hash may miss a global that it reads.
 
 
-def store(name: str, content: bytes | memoryview, ending: str, digest: str | None = None) -> Path:
-    path = objects_folder() / f"{name}-{digest or xxh3_64_hexdigest(content)}{ending}"
+def store(name: str, content: bytes | memoryview, ending: str) -> Path:
+    path = objects_folder() / f"{name}-{xxh3_64_hexdigest(content)}{ending}"
     if not path.exists():
         _write(path, lambda file: file.write(content))
     return path
@@ -55,9 +55,10 @@ def target_of(key: str, thing: Any) -> str:
     shown = getattr(thing, "__name__", type(getattr(thing, "module", thing)).__name__)
     with refusing(f"The {shown} in {key}= cannot be sent to workers or saved", "Keep open files and locks out of it."):
         pickled = cloudpickle.dumps(thing, pickle.HIGHEST_PROTOCOL)
-    file = str(store(shown.strip("<>"), pickled, SUFFIX, hash_of(thing)))
-    remember(file, thing)
-    return file
+    path = objects_folder() / f"{shown.strip('<>')}-{hash_of(thing)}{SUFFIX}"
+    _write(path, lambda file: file.write(pickled))
+    remember(str(path), thing)
+    return str(path)
 
 
 def data_keys(dataset: Any, target: Any) -> dict[str, Any]:
@@ -66,7 +67,7 @@ def data_keys(dataset: Any, target: Any) -> dict[str, Any]:
         return {"dataset._target_": target_of("dataset", dataset)}
     given = dict(dataset) if isinstance(dataset, Mapping) else {"train": dataset}
     if "train" not in given or not given.keys() <= SPLITS.keys():
-        raise BadInput(f"dataset= has the keys {', '.join(map(str, given))}. It takes train, with dev and test if any.")
+        raise BadInput(f"dataset= has the keys {list(given)}. It takes train, with dev and test if any.")
     splits = {SPLITS[name]: part for name, part in given.items() if part is not None}
     if all(_is_pair(part) and _is_texts(part[0]) for part in splits.values()):
         import pandas

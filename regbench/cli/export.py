@@ -30,7 +30,7 @@ def main(arguments: list[str]) -> int:
         raise BadInput(f"{file} cannot be written. Name a file in a folder that exists and that you may write to.")
 
     from regbench.cli.terminal import out
-    from regbench.models.export import description, export
+    from regbench.models.export import description, export, exported_schema
     from regbench.models.saved import load
     from regbench.progress import working
 
@@ -40,7 +40,7 @@ def main(arguments: list[str]) -> int:
     try:
         with replacing(file) as stream:
             stream.write(content)
-        write_json(described, description(model.schema))
+        write_json(described, description(exported_schema(model)))
     except OSError as error:
         raise BadInput(f"{file} cannot be written: {error.strerror}.") from error
     out.print(

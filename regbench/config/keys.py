@@ -13,6 +13,7 @@ PATH_KEY = re.compile(
     r"|reg\.(distill\.teacher|pixmix\.pictures|autoaugment\.policy)"
 )
 TEXT_KEY = re.compile(rf"name|dataset\.(name|target|group|time|text|sheet)|hydra\.\w+\.dir|{PATH_KEY.pattern}")
+RATE, LENGTH = "optimizer.lr", "epochs"  # Every search covers these two keys.
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

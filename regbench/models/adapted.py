@@ -1,5 +1,6 @@
 """Fits a model that we did not write to the data, and opens it to `norm=` and the regularizers."""
 
+import re
 from collections.abc import Sequence
 from typing import Self
 
@@ -13,6 +14,11 @@ from regbench.models.network import HiddenLayer, HiddenUnits, ResidualBranch
 from regbench.models.norms import Norm, OwnNorm
 from regbench.models.openings import Openings
 from regbench.models.tracing import EXAMPLES, Operation, Trace, trace, undone_after
+
+# The operations, by the names that autograd gives them, after which probabilities are still probabilities.
+KEEPS_PROBABILITIES = re.compile(
+    "(Unsafe)?View|Reshape|Squeeze|Unsqueeze|Permute|Transpose|TB|Select|Slice|Clone|ToCopy"
+)
 
 
 class Adapted(nn.Module):
@@ -127,8 +133,11 @@ class Adapted(nn.Module):
             raise BadInput(f"{self.name} has {outputs.shape[1]} outputs, and this data set needs {schema.outputs}.")
         if outputs.grad_fn is None:
             raise BadInput(f"{self.name} cannot be trained: no gradient flows from its outputs.")
+        last = outputs.grad_fn
+        while KEEPS_PROBABILITIES.match(last.name()) and (earlier := last.next_functions[0][0]):
+            last = earlier
         for step in "Softmax", "Sigmoid":
-            if schema.task != "regression" and outputs.grad_fn.name().startswith(step):
+            if schema.task != "regression" and last.name().startswith(step):
                 raise BadInput(f"{self.name} ends in a {step.lower()}, and the loss takes logits. Remove that step.")
 
     def _head(self, traced: Trace) -> nn.Module | None:

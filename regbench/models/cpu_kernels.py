@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from regbench.models import fusing
 
 Window = tuple[int, int]
-Share = Callable[[Tensor], Tensor]  # averages (examples, 1, channels) over those that share statistics
+Averaging = Callable[[Tensor], Tensor]  # averages (examples, 1, channels) over those that share statistics
 
 LARGE_MEAN = 5  # squared, in variances: up to here, bfloat16 sums leave the variance good to about 1%
 
@@ -63,7 +63,9 @@ def batch_norm(x: Tensor, layer: nn.BatchNorm2d, window: Window) -> Tensor:
     return _normalize(x, layer, mean, variance, lambda values: values.mean(0, keepdim=True), window)
 
 
-def _normalize(x: Tensor, layer: Any, mean: Tensor, variance: Tensor, share: Share, window: Window | None) -> Tensor:
+def _normalize(
+    x: Tensor, layer: Any, mean: Tensor, variance: Tensor, share: Averaging, window: Window | None
+) -> Tensor:
     if window and not x.requires_grad:
         x, window = max_pool(x, window), None
     return _Normalize.apply(x, layer.weight, layer.bias, mean, variance, layer.eps, share, window)
@@ -81,7 +83,7 @@ class _Normalize(torch.autograd.Function):
         mean: Tensor,
         variance: Tensor,
         eps: float,
-        share: Share,
+        share: Averaging,
         window: Window | None,
     ) -> Tensor:
         pooled, places = F.max_pool2d(x, window, return_indices=True) if window else (x, None)

@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -29,15 +30,24 @@ def export(model: TrainedModel, suffix: str) -> tuple[bytes, float]:
     model = model.to(memory_format=torch.contiguous_format).requires_grad_(False)
     with _quietly(), refusing(f"This model cannot be exported as {suffix}"):
         content, run = (_as_onnx if suffix == ".onnx" else _as_program)(_traced(model))
-        pairs = [(run(inputs), model(inputs)) for inputs in (_inputs(model.schema, n) for n in CHECKED_BATCHES)]
+        pairs = [
+            (run(inputs), model(inputs)) for inputs in (_inputs(exported_schema(model), n) for n in CHECKED_BATCHES)
+        ]
         difference = max(float((theirs - ours).abs().max()) for theirs, ours in pairs)
     if not difference <= TOLERANCE * max(1, *(float(ours.abs().max()) for _, ours in pairs)):
         raise BadInput(f"As {suffix}, this model's outputs are off by {difference:.2g}, so nothing was written.")
     return content, difference
 
 
+def exported_schema(model: TrainedModel) -> Schema:
+    """A model of text takes as many tokens as `predict` reads, which may be more than its data had."""
+    if "max_tokens" in model.schema.preparation and getattr(model.network.body, "ignores_padding", False):
+        return replace(model.schema, shape=(model.schema.preparation["max_tokens"],))
+    return model.schema
+
+
 def _traced(model: TrainedModel) -> ExportedProgram:
-    example, any_batch = (_inputs(model.schema, TRACED_BATCH),), ({0: torch.export.Dim.DYNAMIC},)
+    example, any_batch = (_inputs(exported_schema(model), TRACED_BATCH),), ({0: torch.export.Dim.DYNAMIC},)
     try:
         return torch.export.export(model, example, dynamic_shapes=any_batch)
     except Exception:  # the quick tracer takes `len(x)` for a constant, and the strict one does not

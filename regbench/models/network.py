@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Literal, Self
+from typing import Literal, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,7 @@ from regbench.data.dataset import Dataset, Split
 from regbench.data.schema import Schema
 from regbench.errors import BadInput
 from regbench.models import fusing
+from regbench.models.lookup import find_table
 from regbench.models.norms import Norm
 from regbench.models.roles import observe_uses
 
@@ -138,6 +139,7 @@ class Network(nn.Module):
         observe_uses(body, schema.shape)
         self.standardize = schema.standardize
         self.vocabulary, self.padding = schema.vocabulary, schema.padding
+        self._table_path = find_table(body, schema) if schema.vocabulary else None
         self.precision = torch.float32
         # The last layers that were made for this data, in a model whose other weights may have been trained before.
         self.new_heads: list[nn.Module] = getattr(body, "new_heads", [])
@@ -167,10 +169,8 @@ class Network(nn.Module):
 
     @property
     def table(self) -> nn.Embedding | None:
-        """The layer that looks the ids up: the smallest that holds the vocabulary."""
-        tables = (layer for layer in self.modules() if isinstance(layer, nn.Embedding))
-        fitting = [table for table in tables if 0 < self.vocabulary <= table.num_embeddings]
-        return min(fitting, key=lambda table: table.num_embeddings, default=None)
+        """The layer that looks the ids up, in a network of tokens."""
+        return None if self._table_path is None else cast(nn.Embedding, self.body.get_submodule(self._table_path))
 
     def embed(self, inputs: Tensor) -> Tensor:
         """Inputs that can be blended and moved: embeddings in place of ids, and any other inputs as they are.

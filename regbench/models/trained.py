@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from regbench.data.dataset import as_raw
 from regbench.data.schema import Schema
+from regbench.data.sequences import as_signals
 from regbench.errors import BadInput, refusing
 from regbench.models.network import Network
 from regbench.settings import Positive, convert
@@ -83,8 +84,12 @@ class TrainedModel(nn.Module):
         ):
             return new_inputs.from_images(self.schema, listed)
         shape = tuple(self.schema.shape)
+        if self.schema.kind == "signals" and isinstance(examples, np.ndarray) and examples.shape[1:] != shape:
+            examples = as_signals(examples, self.schema.preparation)  # They may be laid out as in the run's own file.
         if isinstance(examples, np.ndarray | Tensor) and examples.shape[1:] == shape:
             values = examples if isinstance(examples, Tensor) else torch.from_numpy(examples.copy())
+            if (wrong := ~values.isfinite().flatten(1).all(1)).any():
+                raise BadInput(f"Example {int(wrong.nonzero()[0])} holds NaN or infinity: every value must be finite.")
             if self.schema.pixels and values.dtype != torch.uint8 and (values.float() > 1.5).any():
                 white = max(self.schema.preparation.get("divide_by", 255), 255)
                 raise BadInput(f"predict takes pixels as bytes, or as floats from 0 to 1. Divide these by {white}.")

@@ -73,7 +73,9 @@ class DropBlock(Regularizer):
 
     def adapt(self, plan: Plan) -> None:
         if not _feature_maps(plan.model):
-            raise self.refuse("this model has no feature map between its layers. Use model=cnn, or +reg=dropout")
+            raise self.refuse(
+                "this model has no feature map between its layers. Use +reg=dropout, or model=cnn on images"
+            )
 
     def setup(self, model: nn.Module, optimizer: Optimizer, plan: Plan, rng: Stream) -> None:
         for layer in _feature_maps(plan.model):
@@ -110,7 +112,7 @@ class StochasticDepth(Regularizer):
     def adapt(self, plan: Plan) -> None:
         _refuse_recomputing(self, plan)
         if not _branches(plan.model):
-            raise self.refuse("this model has no residual blocks. Use model=resnet18, preact_resnet18, wrn or vit")
+            raise self.refuse("this model has no residual blocks. Use model=resnet18, wrn, vit or transformer")
 
     def setup(self, model: nn.Module, optimizer: Optimizer, plan: Plan, rng: Stream) -> None:
         branches = _branches(model)

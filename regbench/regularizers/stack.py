@@ -151,7 +151,8 @@ class Stack:
 
 
 def _parameters(part: object) -> list[Tensor]:
-    """What can be learned in one attribute of a regularizer: a parameter, a module, or a list of them."""
+    """What can be learned in one attribute of a regularizer: a parameter, a module, or a list or dict of them."""
+    part = list(part.values()) if isinstance(part, dict) else part
     if isinstance(part, list | tuple):
         return [parameter for item in part for parameter in _parameters(item)]
     found = part.parameters() if isinstance(part, nn.Module) else [part]
@@ -159,6 +160,9 @@ def _parameters(part: object) -> list[Tensor]:
 
 
 def _tensors(part: Any) -> list[Tensor]:
+    part = list(part.values()) if isinstance(part, dict) else part
+    if not isinstance(part, list | tuple | nn.Module | Tensor):
+        return []
     if isinstance(part, list | tuple):
         return [tensor for item in part for tensor in _tensors(item)]
     return list(part.state_dict().values()) if isinstance(part, nn.Module) else [part.detach()]

@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from regbench.config.keys import regularizer_of
+from regbench.config.keys import LENGTH, RATE, regularizer_of
 from regbench.errors import BadInput, suggest
-from regbench.report.groups import LENGTH, RATE, Group, SearchResult
+from regbench.report.groups import Group, SearchResult
 from regbench.report.labels import as_overrides, is_number, stack_label
 from regbench.report.sections import Report, Section, ranked
 from regbench.report.standings import judge_against_the_best

@@ -5,8 +5,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from regbench.config.keys import override_key, regularizer_of, stack_name
-from regbench.report.groups import LENGTH, RATE, Group
+from regbench.config.keys import LENGTH, RATE, override_key, regularizer_of, stack_name
+from regbench.report.groups import Group
 from regbench.report.labels import is_number
 from regbench.report.runs import Run
 from regbench.report.sections import Report

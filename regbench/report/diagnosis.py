@@ -25,10 +25,12 @@ def diagnosis(run: Run) -> str | None:
         return f"It overfits: the loss is {dev:.3g} on dev and {train:.3g} on train. {_comparing(run)}"
     if dev > CLEAR_RISE * dev_curve.min() and train < train_curve[dev_curve.argmin()]:
         return f"It overfits: dev's loss has risen since epoch {dev_curve.argmin() + 1}. {_comparing(run)}"
+    if dev > CLEAR_GAP * train:
+        return f"It may overfit: the loss is {dev:.3g} on a small dev and {train:.3g} on train. {_comparing(run)}"
     words = _overrides_without(run, "epochs", "steps")
     longer = command("regbench", "train", *words, f"epochs={LONGER * run.result['config']['epochs']}")
     if len(train_curve) < 4 or train < STILL_FALLING * train_curve[len(train_curve) // 2 - 1]:
-        return f"It underfits: dev is about as good as train, and train was still improving. Train longer: {longer}"
+        return f"It underfits: dev is about as good as train, and train has not levelled off. Train longer: {longer}"
     tuning = command("regbench", "tune", *_overrides_without(run, "reg", "optimizer.lr", "epochs", "steps"))
     return (
         "It underfits, or has learned all there is: dev is about as good as train, and train has stopped improving. "
@@ -50,7 +52,7 @@ def _comparing(run: Run) -> str:
     rows = ["weight_decay", "l1"] if config["model"]["choice"] == "linear" else ["dropout", "weight_decay", "mixup"]
     own = [
         word
-        for word in _overrides_without(run, "seed")
+        for word in _overrides_without(run, "seed", "optimizer.lr", "epochs", "steps")
         if not regularizer_of(override_key(word)) and override_key(word) != "reg"
     ]
     return f"To see what helps: {command('regbench', 'compare', *own, '+reg=' + ','.join(rows))}"

@@ -20,8 +20,6 @@ from regbench.runs.identity import (
 )
 from regbench.tasks.metrics import METRICS
 
-RATE, LENGTH = "optimizer.lr", "epochs"
-
 
 class SearchResult(NamedTuple):
     """How a group's settings were chosen."""

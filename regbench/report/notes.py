@@ -69,11 +69,13 @@ def _searches(found: Report) -> Iterator[str]:
     for (is_tuned, own, other), members in by_search.items():
         labels = _listed([each.group.label for each in members])
         baselines = _listed([each.baseline.label for each in members])
-        if is_tuned and own == other:
+        if own == other and not is_tuned:
+            yield f"Not tuned: {labels}, like {baselines}, had {own}."
+        elif own == other:
             sides = "each side" if len(by_search) == 1 else f"{labels}, like {baselines},"
-            yield f"Tuned: {sides} had {own}, with any strengths of its own."
+            yield f"Tuned: {sides} had {own}, with the strengths that are shown."
         elif is_tuned:
-            yield f"Tuned: {labels} had {own}, with any strengths, and {baselines} had {other}."
+            yield f"Tuned: {labels} had {own}, and {baselines} had {other}, which was all there was to try."
         else:
             yield f"The searches differ, so the Δ is not a tuned one: {labels} had {own}, and {baselines} had {other}."
 

@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from regbench.config.keys import regularizer_of
+from regbench.config.keys import LENGTH, RATE, regularizer_of
 from regbench.report.charts import COLOURS, INK, MUTED, Chart, add_legend, panels, shortened
 from regbench.report.differences import SCORED
 from regbench.report.figures import featured, interval_rows
-from regbench.report.groups import LENGTH, RATE, Group, SearchResult
+from regbench.report.groups import Group, SearchResult
 from regbench.report.labels import is_number
 from regbench.report.sections import Report, Section
 from regbench.report.swept import positions, spaced, tick

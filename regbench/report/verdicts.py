@@ -65,7 +65,7 @@ class Comparison:
             shared = own.chosen.keys() & other.chosen.keys()
             return len(own.tried(shared)) > 1 and own.tried(shared) == other.tried(shared)
         fewer = min(own, other, key=lambda search: len(search.trials))
-        return len(own.trials) == len(other.trials) or fewer.is_exhausted
+        return len(own.trials) == len(other.trials) > 1 or fewer.is_exhausted
 
     @property
     def has_no_effect(self) -> bool:

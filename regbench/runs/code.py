@@ -5,14 +5,24 @@ rest of the file do not count.
 """
 
 import dataclasses
+import dis
 import inspect
+import os
+import re
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Iterator
+from argparse import Namespace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import date
+from enum import Enum
 from functools import cache, cached_property, partial
+from importlib import import_module
+from importlib.util import find_spec
+from numbers import Number
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -31,7 +41,7 @@ VALUES_AT_ONCE = 2**20  # of an array, which may be a whole data set
 
 @cache
 def hash_of_target(key: str, target: str) -> str:
-    """It is taken once, since training may change the values that the code refers to."""
+    """Hashes the code that a key names. The hash is kept, since training may change the values that it refers to."""
     return Path(target).stem if is_object_file(target) else hash_of(locate(key, target))
 
 
@@ -61,8 +71,10 @@ def place_on_disk(array: np.ndarray) -> tuple[str, int] | None:
     return str(whole.filename), whole.offset + array.ctypes.data - whole.ctypes.data
 
 
-def _parts(thing: Any, seen: dict[int, object]) -> Iterator[object]:
-    if thing is None or isinstance(thing, bool | int | float | complex | str | bytes | Path | range):
+def _parts(thing: Any, seen: dict[int, tuple[int, object]]) -> Iterator[object]:
+    if isinstance(thing, np.generic):
+        yield thing.item()
+    elif thing is None or isinstance(thing, Number | str | bytes | Path | range | Enum | date | re.Pattern):
         yield thing
     elif isinstance(thing, set | frozenset):
         yield sorted(hash_of(item) for item in thing)
@@ -77,16 +89,19 @@ def _parts(thing: Any, seen: dict[int, object]) -> Iterator[object]:
     elif type(thing).__name__ in ("Tensor", "Parameter"):
         yield from (thing.requires_grad, tuple(thing.shape))
         yield from (part.cpu().double().numpy().tobytes() for part in thing.detach().flatten().split(VALUES_AT_ONCE))
-    elif isinstance(thing, tuple) or id(thing) not in seen:
-        seen[id(thing)] = thing  # which keeps its id from being used again
+    elif id(thing) in seen:
+        yield "seen", seen[id(thing)][0]
+    else:
+        if not isinstance(thing, tuple):  # Whether equal tuples are one object is up to the compiler.
+            seen[id(thing)] = len(seen), thing  # Holding it keeps its id from being used again.
         for part in _contents(thing):
             yield from _parts(part, seen)
 
 
 def _contents(thing: Any) -> list[object]:
-    if isinstance(thing, dict):
+    if isinstance(thing, Mapping) and thing is not os.environ:
         return [part for item in thing.items() for part in item]
-    if isinstance(thing, list | tuple):
+    if isinstance(thing, Sequence):
         return [len(thing), *thing]
     if isinstance(thing, CodeType):
         return [thing.co_code, thing.co_names, thing.co_varnames, *thing.co_consts]
@@ -102,13 +117,19 @@ def _contents(thing: Any) -> list[object]:
         return [thing.__name__]
     if isinstance(thing, partial):
         return [thing.func, thing.args, thing.keywords]
-    if isinstance(thing, MethodType | staticmethod | classmethod):
+    if isinstance(thing, MethodType):
+        return [thing.__func__, thing.__self__]
+    if isinstance(thing, staticmethod | classmethod):
         return [thing.__func__]
     if isinstance(thing, property | cached_property):
         return [thing.fget if isinstance(thing, property) else thing.func]
     if hasattr(thing, "__wrapped__"):
         return [thing.__wrapped__]
-    has_settings = _is_users(type(thing)) or callable(thing)  # a logger or a random generator has only state
+    if hasattr(type(thing), "to_numpy"):  # a data frame or a series
+        return [thing.to_numpy()]
+    # Another library's object, such as a logger or a random generator, has only state.
+    is_namespace = isinstance(thing, Namespace | SimpleNamespace) or dataclasses.is_dataclass(thing)
+    has_settings = is_namespace or _is_users(type(thing)) or callable(thing) or hasattr(type(thing), "get_params")
     return [type(thing), getattr(thing, "__name__", None), getattr(thing, "__dict__", None) if has_settings else None]
 
 
@@ -120,24 +141,45 @@ def _is_written(kind: type, name: str, member: object) -> bool:
 
 
 def _referred(function: FunctionType) -> list[object]:
-    """The global values that it names, and what it names in modules of the user's."""
+    """Returns the global values that the function names, and what it names in the user's modules."""
     names: list[str] = []
+    imported: list[str] = []
     pending = [function.__code__]
     while pending:
         code = pending.pop()
         names += code.co_names
+        imported += [step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"]
         pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
     found = [function.__globals__[name] for name in names if name in function.__globals__]
     modules = [module for module in found if isinstance(module, ModuleType) and _is_users(module)]
-    return found + [vars(module)[name] for module in modules for name in names if name in vars(module)]
+    modules += _users_modules(imported, function.__globals__.get("__package__"))
+    for module in modules:  # The list grows by the submodules that are named.
+        named = [vars(module)[name] for name in names if name in vars(module)]
+        modules += [each for each in named if isinstance(each, ModuleType) and _is_users(each) and each not in modules]
+        found += named
+    return found
+
+
+def _users_modules(names: list[str], package: str | None) -> list[ModuleType]:
+    """Imports those of the names that are the user's own modules. Each may be relative to `package`."""
+    modules = []
+    for name in [*names, *(f"{package}.{name}".rstrip(".") for name in names if package)]:
+        with suppress(Exception):  # The function's own import will say what is wrong.
+            spec = find_spec(name.partition(".")[0])
+            if spec and _is_users_file(spec.origin or next(iter(spec.submodule_search_locations or ()), None)):
+                modules.append(import_module(name))
+    return modules
 
 
 def _is_users(thing: Any) -> bool:
     module = inspect.getmodule(thing)
     if module is None or module.__name__ == "__main__":
         return True
-    file = getattr(module, "__file__", None)
-    return file is not None and not file.startswith(LIBRARY_FOLDERS) and "-packages" not in file
+    return _is_users_file(getattr(module, "__file__", None))
+
+
+def _is_users_file(file: str | None) -> bool:
+    return file is not None and Path(file).exists() and not file.startswith(LIBRARY_FOLDERS) and "-packages" not in file
 
 
 def _library_name(thing: Any) -> list[object]:

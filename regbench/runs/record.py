@@ -96,8 +96,8 @@ class Record:
             np.savez_compressed(file, **dict(sorted(arrays.items())))
         self.result["metrics"] = {split: of_split(figures, split) for split in data.splits}
         self.result["selected_epoch"] = state.selected_epoch
-        if state.task.threshold != plan.task.threshold:
-            self.result["threshold"] = state.task.threshold
+        if (threshold := state.task.threshold) is not None and threshold != plan.task.threshold:
+            self.result["threshold"] = threshold
 
     def end(self, status: Status, error: str | None = None) -> Result:
         """result.json is written last, so a run that says it finished has all its files."""

@@ -5,11 +5,13 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-from regbench.config.keys import regularizer_of
+from regbench.config.keys import Config, regularizer_of
 from regbench.config.launchers import Launcher
 from regbench.config.request import RunSpec
+from regbench.data.loading import load_data
 from regbench.errors import BadInput
 from regbench.execution.checks import checkable
+from regbench.regularizers.plan import Plan
 from regbench.studies.grid import Grid
 from regbench.studies.manifest import Listed
 from regbench.studies.search.asked import Asked
@@ -26,7 +28,7 @@ def lay_out(grid: Grid, asked: Asked, launcher: Launcher) -> tuple[list[Record],
     records: list[Record] = []
     specs: list[RunSpec] = []
     for number, column in enumerate(grid.columns):
-        baseline = prepare(checkable(column.with_stack(grid.rows[0]).config, launcher))
+        baseline = _baseline(checkable(column.with_stack(grid.rows[0]).config, launcher))
         for row in grid.rows:
             spec = replace(column.with_stack(row), label=column.label)
             against = [{"stack": sorted(other)} for own, other in grid.pairs if own == row]
@@ -34,6 +36,8 @@ def lay_out(grid: Grid, asked: Asked, launcher: Launcher) -> tuple[list[Record],
                 record := {"column": number, "heading": column.label, "stack": sorted(row), "against": against}
             )
             try:
+                if isinstance(baseline, BadInput):
+                    raise baseline
                 config = checkable(spec.config, launcher)
                 knobs = knobs_of(config, baseline, asked, grid.typed, grid.request.composition.ranges)
             except BadInput as refusal:
@@ -49,6 +53,15 @@ def lay_out(grid: Grid, asked: Asked, launcher: Launcher) -> tuple[list[Record],
     return _without_misfits(records, grid), specs
 
 
+def _baseline(config: Config) -> Plan | BadInput:
+    """Returns a column's baseline, or why its model does not fit. Data that cannot be read is refused at once."""
+    try:
+        return prepare(config)
+    except BadInput as refusal:
+        load_data(config["dataset"], refit=False)
+        return refusal
+
+
 def _without_misfits(records: list[Record], grid: Grid) -> list[Record]:
     fitting = {frozenset(record["stack"]) for record in records if "template" in record}
     if grid.is_ablation:  # A part may need another, as rdrop needs dropout. Its rows without that one are marked.
@@ -56,7 +69,7 @@ def _without_misfits(records: list[Record], grid: Grid) -> list[Record]:
             raise BadInput(misfits[0]["refusal"])
         return records
     misfits = [record for record in records if frozenset(record["stack"]) not in fitting]
-    if misfits and (grid.must_fit or len(fitting) == 1):
+    if misfits and (grid.must_fit or len(fitting) <= 1):
         raise BadInput(misfits[0]["refusal"])
     return [record for record in records if frozenset(record["stack"]) in fitting]
 
@@ -71,4 +84,5 @@ def name_cells(records: list[Record], templates: list[Listed]) -> None:
             columns.setdefault(record["column"], record["name"])  # its baseline's
     shared = len(set(columns.values())) < len(columns)  # they differ only in a regularizer's key
     for record in records:
-        record["column"] = columns[record["column"]] + (record["heading"] if shared else "")
+        name = columns.get(record["column"], "")  # A column that does not fit has none.
+        record["column"] = name + (record["heading"] if shared or not name else "")

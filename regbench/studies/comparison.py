@@ -7,7 +7,6 @@ therefore also run at equal settings, as a control, and a verdict must hold ther
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from regbench.config.keys import flatten, stack_name
@@ -17,14 +16,13 @@ from regbench.config.stacks import Row
 from regbench.errors import BadInput
 from regbench.execution.checks import check_runs
 from regbench.progress import tell
-from regbench.runs.result import result_so_far
 from regbench.studies.cells import Record, lay_out, name_cells
 from regbench.studies.grid import Grid
 from regbench.studies.search.asked import Asked
 from regbench.studies.search.cell import Cell
 from regbench.studies.search.equal import search_equally
 from regbench.studies.search.knobs import Knob
-from regbench.studies.search.trial import Setting, merit
+from regbench.studies.search.trial import Setting, mean_merit
 from regbench.studies.study import Study, listing, open_study
 from regbench.studies.sweep import start_sweep
 
@@ -44,12 +42,13 @@ def start_comparison(grid: Grid, asked: Asked) -> Path:
     with open_study("comparison", grid.request.folder, grid.request.label, launcher, [CONTROLS]) as study:
         before, places = study.state, {(record["column"], *record["stack"]) for record in records}
         earlier = [*before.get("earlier", []), *before.get("cells", [])]
-        goes_on = asked.trials is None and asked.budget is None and earlier
+        # A comparison only grows. With fewer trials, the baseline would lose the best that it has already found.
+        trials = None if asked.budget and not asked.trials else max(asked.trials or 0, before.get("limit", 0)) or None
         study.manifest.templates = templates
         study.manifest.state = {
             "ablation": grid.is_ablation,
-            "seeds": grid.seeds,
-            "trials": before.get("limit") if goes_on else asked.trials,
+            "seeds": list(dict.fromkeys([*before.get("seeds", []), *grid.seeds])),
+            "trials": trials,
             "budget": asked.budget,
             "cells": records,
             "earlier": [record for record in earlier if (record["column"], *record["stack"]) not in places],
@@ -73,7 +72,7 @@ def carry_on(study: Study) -> None:
     cells = {(record["column"], frozenset(record["stack"])): by_name[record["name"]] for record in records}
     pool = study.pool(checked.demand)
     if not all("found" in record for record in records):
-        baselines = {column: cell for (column, _), cell in reversed(cells.items())}
+        baselines = {column: cell for (column, _), cell in reversed(cells.items())}  # Each is its column's first.
         parents = {cell: baselines[column] for (column, _), cell in cells.items() if cell is not baselines[column]}
         costs = {by_name[record["name"]]: record["scoring_cost"] for record in records}
         search_equally(study, pool, parents, costs)
@@ -146,14 +145,3 @@ class _Finals:
 
     def _merit(self, cell: Cell, setting: Setting) -> float:
         return mean_merit([self.study.folder / name for name in self.runs[cell, repr(setting)]])
-
-
-def mean_merit(folders: list[Path]) -> float:
-    """On dev. It is minus infinity unless every run finished."""
-    merits = []
-    for result in map(result_so_far, folders):
-        dev = result["metrics"].get("dev") if result else None
-        if not (result and dev) or None in (dev["loss"], dev[result["metric"]]):
-            return float("-inf")
-        merits.append(merit(dev, result["metric"], result["higher_is_better"]))
-    return fmean(merits)

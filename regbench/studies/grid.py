@@ -96,7 +96,7 @@ def _seeds(typed: list[Any] | None, count: int | None) -> list[int]:
         if count not in (None, len(seeds)):
             raise BadInput(f"--seeds {count} and the {len(seeds)} values of seed= disagree. Give one of the two.")
         return seeds
-    if count is not None and not (isinstance(count, int) and count >= 1):
+    if count is not None and (count := convert("--seeds", count, int)) < 1:
         raise BadInput(f"--seeds {count} will not do: it must be at least 1, and a verdict needs 2 or more.")
     check_size(count or SEEDS)
     return list(range(seeds[0], seeds[0] + (count or SEEDS)))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from regbench.errors import BadInput
+from regbench.errors import BadInput, Unfinished
 from regbench.report.sections import Report
 from regbench.report.study import study
 from regbench.report.tuning import tuning_report
@@ -29,6 +29,9 @@ def closing_report(folder: Path, trust: bool, every_metric: bool = False) -> Rep
     """An experiment first scores its models and writes its page. There is no report if no run could write a result."""
     file = manifest_file(folder)
     manifest = read_manifest(file) if file else None
+    if manifest and manifest.kind == "comparison" and not manifest.runs:
+        reason = next((cell["refusal"] for cell in manifest.state["cells"] if "refusal" in cell), "")
+        raise Unfinished(f"No trial finished. {reason}")
     if manifest and manifest.kind != "tuning" and not any(result_so_far(folder / run.folder) for run in manifest.runs):
         return None
     if manifest and manifest.kind == "experiment":

@@ -137,7 +137,8 @@ def _search(study: Study, stacks: StackSearch, pool: Pool) -> None:
 
     def tick() -> bool:
         nonlocal seen, reserve, leader, can_stop
-        if seen != (seen := stacks.trials) and (standings := stacks.standings()):
+        has_news, seen = seen != stacks.trials, stacks.trials
+        if has_news and (standings := stacks.standings()):
             reserve, (cell, best) = plan_finals(study, stacks)[2], standings[0]
             can_stop = len(standings) > 1
             if best.dev is not None and (leader is None or (best.merit or 0) > leader):

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -45,7 +46,7 @@ def with_own_metric(task: Task, target: str, targets: Tensor) -> Task:
             f"metric={target} is {right:g} for good predictions and {wrong:g} for random ones, which does not show "
             "which way is better. Set its attribute higher_is_better to True or False."
         )
-    name = re.sub(r"\W", "", getattr(function, "__name__", type(function).__name__))
+    name = re.sub(r"\W", "", getattr(getattr(function, "func", function), "__name__", type(function).__name__))
     name = f"own_{name}" if name in (*METRICS, "lambda") else name
     direction = right > wrong if higher_is_better is None else bool(higher_is_better)
     return replace(task, own_metric=OwnMetric(name, compute, direction))
@@ -59,14 +60,15 @@ def _callable(key: str, target: str) -> Callable[..., Any]:
 
 
 def _as_ours(function: Callable[..., Any], task: Task) -> Callable[[Tensor, Tensor], float]:
-    """scikit-learn's metrics, whose first parameter is `y_true`, get their arguments as scikit-learn gives them."""
-    names = list(inspect.signature(function).parameters) if inspect.isfunction(function) else []
-    if names[:1] != ["y_true"]:
+    """scikit-learn's metrics, known by their first parameter's name, get their arguments as scikit-learn gives them."""
+    plain = function.func if isinstance(function, partial) else function
+    names = list(inspect.signature(plain).parameters) if inspect.isfunction(plain) else []
+    if names[:1] not in (["y_true"], ["y1"]):
         return lambda answers, targets: float(function(answers, targets))
 
     def compute(answers: Tensor, targets: Tensor) -> float:
         predicted = task.predictions(task.outputs(answers))
-        if task.gives_logits and names[1] != "y_pred":
+        if task.gives_logits and names[1] not in ("y_pred", "y2"):
             probabilities = task.probabilities(answers.double())
             predicted = probabilities[:, 1] if len(task.schema.classes) == 2 else probabilities
         return float(function(targets.numpy(), predicted.numpy()))

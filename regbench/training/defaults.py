@@ -40,7 +40,8 @@ def with_usual_parts(config: Mapping[str, Any], data: Dataset, architecture: Arc
 def usual_stack(config: Mapping[str, Any], plan: Plan) -> Config:
     """The config's `reg`, with the strengths that depend on the model. A regularizer settles any other `auto`."""
     if not isinstance(plan.parts.architecture, Tabular):
-        return _filled(config["reg"], {"dropout.p": 0.5})
+        is_transformer = isinstance(plan.parts.architecture, HuggingFace | Transformer)
+        return _filled(config["reg"], {"dropout.p": 0.1 if is_transformer else 0.5})
     # Much of a run's gain comes as the rate falls at its end, so early stopping waits longer than usual.
     usual = {"dropout.p": 0.1 if plan.task.gives_logits else 0.05}
     usual["early_stopping.patience"] = math.ceil(plan.epochs / 2)

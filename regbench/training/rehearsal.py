@@ -24,37 +24,40 @@ def rehearse(config: Mapping[str, Any]) -> None:
     parts = foreign_parts(config)
     if not parts:
         return
-    state = _after_steps(config, f"A step of training fails with {', '.join(f'{k}={v}' for k, v in parts.items())}")
+    failure = f"A step of training fails with {', '.join(f'{key}={value}' for key, value in parts.items())}"
+    state, losses = _after_steps(config, failure)
     own = [member for member in state.stack.members if f"reg.{member.name}._target_" in parts]
     if any(member.overrides("setup") for member in own):
         _check_saving(state, config, "+".join(member.name for member in own))
     for member in own:
-        if [stage for stage in STAGES if member.overrides(stage)] == ["setup"] and not member.varies_passes:
+        has_only_setup = [stage for stage in STAGES if member.overrides(stage)] == ["setup"]
+        if (has_only_setup and not member.varies_passes) or member.overrides("loss"):
             others = {name: node for name, node in config["reg"].items() if name != member.name}
-            without = _after_steps({**config, "reg": others}, "A step of training fails")
-            if _are_equal(state.plain_weights(), without.plain_weights()):
+            without, losses_without = _after_steps({**config, "reg": others}, "A step of training fails")
+            if not _are_equal(_outcome(state), _outcome(without)):
+                continue
+            if has_only_setup:
                 raise member.refuse("its `setup` changes nothing in the steps of this model")
+            if losses != losses_without:  # A term that is zero so far, as a hinge can be, may act later.
+                raise member.refuse("what it adds to the loss has no gradient. Look for .data, .detach() or .item()")
 
 
-def few_steps(state: State) -> Iterator[None]:
-    """Takes the first step, one in the middle, and the last, which between them meet most windows."""
+def few_steps(state: State) -> Iterator[Tensor]:
+    """Takes the first step, a middle one and the last, which between them meet most windows. It yields each loss."""
     plan = state.plan
     state.streams.start(1)
     state.model.train()
     for step in sorted({0, plan.steps // 2, plan.steps - 1, *state.stack.switches} - {plan.steps}):
         state.stack.start_step(step)
         few = fixed_sample(state.splits["train"], plan.batch_size)
-        train_step(state, state.stack.batch(next(batches(few, plan, state.stack, state.streams["order"], step))))
-        yield
+        yield train_step(state, state.stack.batch(next(batches(few, plan, state.stack, state.streams["order"], step))))
 
 
-def _after_steps(config: Mapping[str, Any], failure: str) -> State:
+def _after_steps(config: Mapping[str, Any], failure: str) -> tuple[State, list[float]]:
     plan = prepare({**config, "threads": 1})
     with refusing(failure):
         state = State(plan)
-        for _ in few_steps(state):
-            pass
-    return state
+        return state, list(map(float, few_steps(state)))
 
 
 def _check_saving(state: State, config: Mapping[str, Any], names: str) -> None:
@@ -71,5 +74,10 @@ def _check_saving(state: State, config: Mapping[str, Any], names: str) -> None:
         )
 
 
-def _are_equal(ours: Mapping[str, Tensor], theirs: Mapping[str, Tensor]) -> bool:
-    return all(torch.equal(ours[name], theirs[name]) for name in ours)
+def _outcome(state: State) -> list[Tensor]:
+    """Returns the weights, and the last gradients, which show a term that is too small to move them yet."""
+    return [*state.plain_weights().values(), *(p.grad for p in state.optimizer.parameters if p.grad is not None)]
+
+
+def _are_equal(ours: list[Tensor], theirs: list[Tensor]) -> bool:
+    return len(ours) == len(theirs) and all(map(torch.equal, ours, theirs))

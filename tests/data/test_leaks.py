@@ -9,8 +9,12 @@ from sklearn.metrics import r2_score
 
 from regbench.data.examples import Targets
 from regbench.data.leaks.times import find_time
+from regbench.data.leaks.unnamed import find_unnamed_group
 from regbench.data.new_inputs import from_frame
 from regbench.data.outliers import usual_range
+from regbench.data.tables.cells import Reading
+from regbench.data.tables.files import from_frame as from_pandas
+from regbench.data.targets import make_targets
 from regbench.errors import BadInput
 from tests.data.sources import load
 from tests.data.tables import plants
@@ -193,3 +197,39 @@ def test_repeated_inputs_with_mixed_labels_are_stratified(tmp_path, seed):
     data = load("npz", path=path)
     assert not straddles(data, x)
     assert [split.targets.float().mean() for split in data.splits.values()] == pytest.approx([y.mean()] * 3, abs=0.01)
+
+
+def test_an_identifier_is_known_by_its_values_and_amounts_and_categories_are_not():
+    rng = np.random.default_rng(0)
+    owner = rng.permutation(np.arange(ROWS) % 80)
+    of_owner = {"account": owner * 7 + 1000, "income": rng.normal(size=80)[owner], "y": (rng.random(80) < 0.5)[owner]}
+    age, section = rng.integers(18, 80, ROWS), rng.integers(40, size=ROWS)
+    for columns, group in [
+        (of_owner, "account"),
+        ({"years": age, "size": age, "y": age + noise() > 50}, None),
+        ({"section": section, "y": 2 * rng.normal(size=40)[section] + noise()}, None),
+    ]:
+        frame = table(**columns)
+        inputs = from_pandas(frame.drop(columns="y"), Reading())
+        targets = make_targets(frame["y"].to_numpy(), "auto", "y")
+        assert find_unnamed_group(inputs, list(inputs.columns), targets) == group
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"time": (DAYS - pd.Timestamp(0)).total_seconds().astype(int)},
+        {"Year": DAYS.year, "Month": DAYS.month, "Day": DAYS.day},
+    ],
+)
+def test_dates_that_are_written_as_numbers_split_by_time(read, columns):
+    frame = table(**columns, y=noise(3).cumsum())
+    data = read(frame)
+    assert rows_of(data)[2] == list(range(ROWS - 72, ROWS))
+    assert rows_of(read(frame, **data.resolved)) == rows_of(data)
+
+
+def test_the_target_in_another_unit_is_refused_under_any_name(read):
+    pay = (50_000 + 9000 * noise()).round()
+    with pytest.raises(BadInput, match="pay_per_month"):
+        read(table(pay_per_month=(pay / 12).round(2), y=pay))

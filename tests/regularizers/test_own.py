@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -10,6 +11,7 @@ from torch import nn
 import regbench
 from regbench.cli.main import main
 from regbench.regularizers import Outcome, Regularizer
+from regbench.regularizers.hidden import Dropout
 from tests.runs.crashes import assert_same_run, save_every_epoch
 from tests.training.tiny import finish, state_of, trained, weights_of
 
@@ -172,3 +174,36 @@ class Bystander(Regularizer):
 def test_one_that_never_changed_anything_is_pointed_out_in_the_report(tiny_images, tmp_path):
     study = regbench.sweep(*tiny_images, *MLP, reg=[[], [Bystander()]], seed=[0, 1], folder=tmp_path, quiet=True)
     assert "no effect" in repr(study)
+
+
+class Detached(Regularizer):
+    def loss(self, objective, model, batch):
+        loss, outputs = objective(batch)
+        return Outcome(loss + sum(weight.data.square().sum() for weight in model.parameters()), outputs)
+
+
+def test_a_penalty_that_has_no_gradient_is_refused(train):
+    with pytest.raises(regbench.BadInput, match="no gradient"):
+        train(reg=Detached())
+
+
+class Probing(Regularizer):
+    def setup(self, model, optimizer, plan, rng):
+        self.heads = {"probe": nn.Linear(3, 1)}
+        SEEN.append((self.heads["probe"].weight, self.heads["probe"].weight.detach().clone()))
+
+    def loss(self, objective, model, batch):
+        loss, outputs = objective(batch)
+        return Outcome(loss + (self.heads["probe"](outputs) - np.random.randn()).square().mean(), outputs)
+
+
+def test_parameters_in_a_dict_learn_and_numpys_own_draws_repeat(train):
+    assert train(reg=Probing()).metrics == train(reg=Probing()).metrics
+    assert not torch.equal(*SEEN[-1])
+
+
+def test_a_packaged_regularizers_object_keeps_its_values_or_is_refused(train):
+    assert train(reg=Dropout(np.float64(0.1))).config["reg"]["dropout"]["p"] == 0.1
+    for stacks in [[Dropout(0.1)], [Dropout(0.5)]], [[Dropout(0.1)], ["dropout+mixup"]]:
+        with pytest.raises(regbench.BadInput, match="dropout twice"):
+            regbench.sweep(reg=stacks)

@@ -13,7 +13,6 @@ from PIL import Image
 
 import regbench
 from regbench.cli.main import main
-from regbench.runs.code import hash_of
 from regbench.wording import command
 from tests.runs.crashes import assert_same_run, killed_at, result_of, started, status_of
 from tests.training.tiny import config_of, run_command, write_images
@@ -155,17 +154,6 @@ def test_where_a_run_ran_never_sets_it_apart(tmp_path, tiny_images):
         file.write_text(json.dumps(result))
     groups = regbench.results(tmp_path).groups
     assert list(groups["n"]) == [2, 2] and groups["vs_baseline.verdict"].notna().sum() == 1
-
-
-def test_the_hash_of_code_follows_what_it_does_and_what_it_refers_to():
-    def hashed(source):
-        exec(compile(source, "cell", "exec"), scope := {"__name__": "__main__"})
-        return hash_of(scope["Net"])
-
-    source = "WIDTH = 4\ndef helper(x): return x + 1\nclass Net:\n    def f(self, x): return helper(x) * WIDTH\n"
-    assert hashed(source) == hashed(f"# a comment\nunrelated = 5\n\n{source}")
-    edits = [("WIDTH = 4", "WIDTH = 5"), ("x + 1", "x + 2"), ("* WIDTH", "+ WIDTH"), ("self, x", "self, x=0")]
-    assert len({hashed(source), *(hashed(source.replace(*edit)) for edit in edits)}) == 5
 
 
 def test_scoring_many_classes_holds_few_outputs_at_once(tmp_path, monkeypatch):

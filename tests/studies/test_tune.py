@@ -277,3 +277,9 @@ def test_a_refit_takes_the_threshold_that_the_finalists_chose(tmp_path):
     best = result_of(tmp_path / "t/best")
     assert 0.02 < best["config"]["threshold"] < 0.25  # Balanced accuracy is best at the share of positives, 0.09.
     assert best["metrics"]["test"]["balanced_accuracy"] > 0.7
+
+
+def test_a_winner_that_would_train_otherwise_as_an_ensemble_stays_one_network(tmp_path):
+    table = [*write_table(tmp_path / "table.csv"), "dataset.dev_size=30", "model.widths=[8]", "epochs=1", "workers=1"]
+    assert main(["tune", *table, "--base=sam", "+reg=dropout", "--trials=2", f"hydra.run.dir={tmp_path}/t"]) == 0
+    assert result_of(tmp_path / "t/best")["config"]["model"]["ensemble"] == 1

@@ -5,7 +5,6 @@ An item's random draws follow from a seed and its row, so they do not depend on 
 
 import math
 import os
-import random
 import sys
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,7 +20,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from regbench.errors import BadInput, refusing
-from regbench.randomness import derive_seed
+from regbench.randomness import derive_seed, seed_globals, seeded
 
 BLOCK_ITEMS, BLOCK_VALUES = 128, 2**21  # the most that one process reads at a time
 
@@ -88,7 +87,7 @@ class Items:
 
     def _item(self, row: int, seed: int) -> Any:
         if self.random:
-            _seed_generators(derive_seed(seed, "item", row))
+            seed_globals(derive_seed(seed, "item", row))
         place = bisect_right(self.starts, row) - 1
         try:
             return self.datasets[self.names[place]][row - self.starts[place]]
@@ -106,6 +105,8 @@ class Items:
         except Exception:  # A PIL image is decoded only now.
             with refusing(f"Reading {self.name(row)} fails"):
                 raise
+        if isinstance(item[0], str):
+            raise BadInput(f"The input of {self.name(row)} is a str. Give texts as dataset=(texts, labels).")
         if inputs.dtype.kind not in "biuf" or inputs.ndim > 3 or not inputs.size:
             raise BadInput(
                 f"The input of {self.name(row)} is {_shown(item[0])}. "
@@ -169,25 +170,15 @@ def _unchanged(found: Any) -> Any:
 @contextmanager
 def repeatable() -> Iterator[None]:
     """Seeds the global generators and keeps torch to one thread, as a loader's worker has. Then all is restored."""
-    states, threads = (torch.get_rng_state(), np.random.get_state(), random.getstate()), torch.get_num_threads()
-    _seed_generators(0)
+    threads = torch.get_num_threads()
     if threads > 1:
         torch.set_num_threads(1)
     try:
-        yield
+        with seeded(0, "items"):
+            yield
     finally:
-        torch.set_rng_state(states[0])
-        np.random.set_state(states[1])
-        random.setstate(states[2])
         if threads > 1:
             torch.set_num_threads(threads)
-
-
-def _seed_generators(seed: int) -> None:
-    """torch and numpy would draw the same numbers from one seed, so each gets its own."""
-    torch.default_generator.manual_seed(seed)
-    np.random.seed(~(seed >> 32) & 0xFFFFFFFF)
-    random.seed(seed)
 
 
 def _reopen_files() -> None:

@@ -16,6 +16,7 @@ from regbench.data.examples import Examples, Inputs, Targets, fingerprints, give
 from regbench.data.images.depth import sample
 from regbench.data.lazy.items import Items
 from regbench.data.lazy.store import LazyStore, joined
+from regbench.data.sequences import as_ids
 from regbench.data.targets import class_targets, describe, label_text, several_targets
 from regbench.errors import BadInput
 from regbench.progress import working
@@ -142,7 +143,7 @@ def _kept_splits(items: Items) -> list[str]:
 def _as_stored(inputs: Inputs, x: np.ndarray) -> np.ndarray:
     """Floats that run to 255 stay floats, since the next ones may not be whole numbers."""
     if inputs.kind == "tokens":
-        return x.astype(inputs.store.dtype)
+        return as_ids(x, "a later draw of the Dataset", inputs.vocabulary)
     stored = arrays.as_store(x, inputs.preparation)
     return stored / np.float32(255) if stored.dtype == np.uint8 and x.dtype.kind == "f" else stored
 

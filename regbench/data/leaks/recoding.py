@@ -1,5 +1,7 @@
 """Whether a column is the target under other names."""
 
+import warnings
+
 import numpy as np
 
 from regbench.data.examples import Targets
@@ -7,6 +9,7 @@ from regbench.data.tables.columns import Categories, Values
 
 FEWEST_ROWS = 20  # With fewer, a column may match the target by chance.
 FIRST_TRIED = 200  # rows, which rule out nearly every column
+LINEAR = 1 - 1e-6  # a correlation
 LEAST_KEPT_APART = 0.9  # the share of an amount's values that stay distinct when it is converted and rounded
 
 
@@ -28,6 +31,13 @@ def recodes(values: Values, targets: Targets, *, by_order: bool) -> bool:
     if targets.classes or isinstance(values, Categories):
         return _pairs_off(cells, truth)
     return by_order and _same_order(cells, truth)
+
+
+def is_linear(values: np.ndarray, targets: Targets) -> bool:
+    """Whether the target is these numbers in another unit, up to rounding."""
+    known = ~np.isnan(values)
+    with warnings.catch_warnings(action="ignore"):  # A constant column has no correlation.
+        return bool(abs(np.corrcoef(values[known], targets.values.ravel()[known])[0, 1]) > LINEAR)
 
 
 def _pairs_off(cells: np.ndarray, truth: np.ndarray) -> bool:

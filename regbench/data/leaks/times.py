@@ -1,17 +1,38 @@
 """Whether a column of dates says when rows happened, so that a row's neighbours in time give its target away."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from regbench.data.examples import Targets
+from regbench.data.tables.cells import Table
+from regbench.data.tables.dates import UNIX_SECONDS, numbered_days
 
 BIRTH = re.compile(r"birth|born|(^|[\W_])dob($|[\W_])", re.IGNORECASE)
+UNIX_NAME = re.compile(r"time|epoch|unix|created|updated|when|(^|[\W_])(t|ts|dt)$", re.IGNORECASE)
+# The parts of a date, by their columns' names, in days. Every month counts as 31, which keeps the order.
+UNITS = {"year|yr": 372, "month|mo|mnth": 31, "day|day_?of_?month": 1, "hour|hr": 1 / 24}
 STRETCHES, SHORTEST_STRETCH = 9, 50  # the shortest is in distinct dates
 STANDARD_ERRORS, LEAST_CORRELATION = 3.5, 0.1
 MOST_CLASSES = 3
 SMOOTH = 1e-8  # A trend that leaves less than this share of the variance explains everything.
+
+
+def dates_in_numbers(table: Table, inputs: Collection[str]) -> dict[str, np.ndarray]:
+    """Returns the days of each column of Unix time, and those of a column of years that has its months beside it."""
+    numbers = {name: cells for name, cells in table.columns.items() if name in inputs and isinstance(cells, np.ndarray)}
+    found = {
+        name: days
+        for name, cells in numbers.items()
+        if UNIX_NAME.search(name) and np.fmin.reduce(cells) > UNIX_SECONDS[0]
+        if (days := numbered_days(cells)) is not None
+    }
+    parts = {unit: name for name in numbers for unit in UNITS if re.fullmatch(unit, name, re.IGNORECASE)}
+    year, month, *_ = UNITS
+    if year in parts and month in parts:
+        found[parts[year]] = np.sum([numbers[name].astype(float) * UNITS[unit] for unit, name in parts.items()], 0)
+    return found
 
 
 def find_time(dates: Mapping[str, np.ndarray], targets: Targets, keys: np.ndarray) -> str | None:

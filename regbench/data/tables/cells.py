@@ -20,8 +20,9 @@ PADDING = " \t\r\n\0\x1a\xa0\u202f\u200b\u3000\ufeff"
 FORMATS = "A table is CSV or other delimited text, JSON Lines, JSON, ARFF, Parquet, or an Excel or ODS workbook."
 GROUP_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|pid|uuid|guid)$|^id[\W_]|^((cust(omer)?|client|patient|u?subj(ect)?|participant|person|user|"
-    r"speaker|author|shop|store|e-?mail)([\W_]*(id|number|num|no|nr|code|key|name))?|(account|member|student|employee|"
-    r"household|family|session|device|machine|serial)[\W_]*(id|number|num|no|nr|key))\W*$)|[a-z]I[Dd]$"
+    r"speaker|author|shop|store|e-?mail)([\W_]*(id|number|num|no|nr|code|key|name|ref))?|mrn|"
+    r"(policy|loan|order|account|member|student|employee|"
+    r"household|family|session|device|machine|serial)[\W_]*(id|number|num|no|nr|key|ref))\W*$)|[a-z]I[Dd]$"
 )
 MOST_SHOWN = 60  # characters of a cell, in a message
 MOST_NAMED = 12  # columns

@@ -9,7 +9,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from regbench.data.tables.cells import GROUP_NAME, Table, Text, is_missing
-from regbench.data.tables.dates import DATE, DATE_NAME, is_clock, numbered_days, read_dates, read_times
+from regbench.data.tables.dates import DATE, DATE_NAME, is_clock, numbered_days, read_clock, read_dates
 from regbench.data.tables.numbers import FALSE, TRUE, parse, read_numbers
 from regbench.data.targets import label_text
 
@@ -94,7 +94,7 @@ class Column:
         if self.kind == "category":
             return self, read_categories(table, found, spelling)
         if self.kind == "time":
-            return self, read_times(table, found, remedy)
+            return self, read_clock(table, found, remedy)
         if self.kind == "date":
             days, order = read_dates(table, found, self.dates, remedy)
             return replace(self, dates=order), days

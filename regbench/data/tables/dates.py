@@ -29,7 +29,7 @@ def is_clock(text: Text) -> bool:
     return text.count(with_colon | dotted) >= 0.9 * text.count(text.filled) and bool((dates < text.filled).any())
 
 
-def read_times(table: Table, column: str, remedy: str = "") -> np.ndarray:
+def read_clock(table: Table, column: str, remedy: str = "") -> np.ndarray:
     """Times of day as shares of a day, which is also how spreadsheets store them."""
     text = table.columns[column]
     if not isinstance(text, Text):

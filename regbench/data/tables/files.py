@@ -24,6 +24,7 @@ from regbench.errors import BadInput, suggest
 PARQUET = (".parquet", ".parq", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 RECORDS = (".json", ".jsonl", ".ndjson", ".arff")
+PACKINGS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 FOREIGN = (".libsvm", ".svm", ".svmlight", ".xml", ".html", ".yaml", ".sql", ".tar", ".xz", ".7z", ".feather", ".pkl")
 
 
@@ -50,8 +51,8 @@ def read_table(path: Path, reading: Reading) -> Table:
 def _unpacked(path: Path) -> tuple[str, Callable[[], Any]]:
     """The ending that tells the format, and a function that opens the file's unpacked bytes."""
     if path.suffix.lower() != ".zip":
-        packed = path.suffix in (".gz", ".bz2", ".zst", ".lz4")
-        return Path(path.stem if packed else path).suffix.lower(), lambda: pa.input_stream(path)
+        packing = PACKINGS.get(path.suffix.lower())
+        return Path(path.stem if packing else path).suffix.lower(), lambda: pa.input_stream(path, packing)
     with ZipFile(path) as archive:
         names = [name for name in archive.namelist() if not name.endswith("/") and not Path(name).name.startswith(".")]
     if len(names) != 1 or names[0].lower().endswith(PARQUET + WORKBOOKS):

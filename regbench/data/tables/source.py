@@ -1,6 +1,6 @@
 """`dataset=csv`: the user's table."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
@@ -10,8 +10,9 @@ import numpy as np
 
 from regbench.data.examples import Examples, Inputs, Targets, given_splits
 from regbench.data.leaks.groups import find_group, group_keys, is_numbered_category
-from regbench.data.leaks.recoding import recodes
+from regbench.data.leaks.recoding import is_linear, recodes
 from regbench.data.leaks.times import find_time
+from regbench.data.leaks.unnamed import find_unnamed_group
 from regbench.data.memo import remembered
 from regbench.data.paths import existing
 from regbench.data.source import Source
@@ -29,7 +30,7 @@ from regbench.data.tables.target import (
     without_missing_targets,
 )
 from regbench.data.tables.text import only_text, read_texts, with_free_text
-from regbench.data.tables.values import read_columns, read_times, row_fingerprints
+from regbench.data.tables.values import numbered_dates, read_columns, read_times, row_fingerprints
 from regbench.data.text import text_inputs
 from regbench.errors import BadInput
 
@@ -61,25 +62,23 @@ def _read(paths: Sequence[tuple[str, Path]], keys: TableKeys) -> Examples:
     first = targets.one_by_one()[0]  # Groups and times are found by one target.
     own_targets = replace(first, values=first.values[: len(main)])
 
-    group, time = (main.choose(key, name) if (name := keys.named(key)) else None for key in ("group", "time"))
-    if taken := [name for name in (group, time) if name in columns]:
-        raise BadInput(f"{taken[0]!r} is the target, so it cannot also be dataset.group or dataset.time.")
     usual = {name: _usual_role(main, name, keys) for name in main.columns if name not in columns}
-    if keys.group == "auto" and not time:
-        group = find_group(main, [name for name in usual if usual[name] not in ("date", "time", "empty")], own_targets)
+    dates = {} if keys.legacy else numbered_dates(tables, usual)
+    group, time = _group_and_time(main, usual, dates, own_targets, keys)
     if group:
         usual[group] = "group"
     if keys.text == "auto" and not keys.legacy and (only := only_text(main, usual, keys)):
         examples = _read(paths, replace(keys, text=only))  # Only a column that is named is read as it was written.
         return replace(examples, resolved=examples.resolved | {"text": only})
     groups = group_keys(tables, group) if group else None
-    times = read_times(tables, time, usual[time], keys) if time else None
-    numbered = [name for name in usual if name != group and not keys.legacy and is_numbered_category(main, name)]
+    if time and time not in dates:
+        dates[time] = read_times(tables, time, usual[time], keys)
     if text := _text_column(main, usual, keys):
         # As a category it has what the split needs: equal texts have one fingerprint.
         roles = {name: "beside text" if role not in REASONS else role for name, role in usual.items()}
         roles[text], texts = "category", read_texts(tables, text)
     else:
+        numbered = [name for name in usual if name != group and not keys.legacy and is_numbered_category(main, name)]
         roles = chosen_roles(main, columns, usual | dict.fromkeys(numbered, "category"), vars(keys))
     notes_on_columns = left_out(with_free_text(main, roles))
     kept = {time, *(main.choose("keep", name) for name in keys.keep)}
@@ -91,11 +90,10 @@ def _read(paths: Sequence[tuple[str, Path]], keys: TableKeys) -> Examples:
     prints = row_fingerprints([values for _, values in read], rows)
     as_usual = keys.legacy or text or not usual_values or roles == usual
     split_keys = prints if as_usual else row_fingerprints(usual_values.values(), rows)
-    dates = {name: np.asarray(values) for name, values in usual_values.items() if usual[name] == "date"}
+    dates = {name: np.asarray(values) for name, values in usual_values.items() if usual[name] == "date"} | dates
     if keys.time == "auto" and not group:
         own = slice(len(main))
         time = find_time({name: days[own] for name, days in dates.items()}, own_targets, split_keys[own])
-        times = dates[time] if time else None
     found = {"group": group or "none", "time": time or "none"}
     inputs = partial(_inputs, read, rows, keys, preparation, notes_on_columns)
     if text:
@@ -109,7 +107,7 @@ def _read(paths: Sequence[tuple[str, Path]], keys: TableKeys) -> Examples:
         split_keys=split_keys,
         given=given_splits(**{split: len(table) for (split, _), table in zip(paths, tables, strict=True)}),
         groups=groups,
-        times=times,
+        times=dates[time] if time else None,
         origins=origins,
         resolved={key: value for key, value in found.items() if getattr(keys, key) == "auto"},
         notes=(*(note for table in tables for note in table.notes), *notes, *_split_notes(keys, group, time, dates)),
@@ -136,6 +134,20 @@ def _rows_with_targets(paths: Sequence[Path], keys: TableKeys) -> tuple[list[Tab
         origins.append(before + rows)
         before += len(table)
     return tables, np.concatenate(origins)
+
+
+def _group_and_time(
+    table: Table, usual: Mapping[str, str], dates: Collection[str], targets: Targets, keys: TableKeys
+) -> tuple[str | None, str | None]:
+    """Returns the columns that the two keys name. Under `auto` the group is found here, and the time later."""
+    group, time = (table.choose(key, name) if (name := keys.named(key)) else None for key in ("group", "time"))
+    if taken := [name for name in (group, time) if name and name not in usual]:
+        raise BadInput(f"{taken[0]!r} is the target, so it cannot also be dataset.group or dataset.time.")
+    if keys.group == "auto" and not time:
+        columns = [name for name in usual if usual[name] not in ("date", "time", "empty") and name not in dates]
+        unnamed = [name for name in columns if not TIME_NAME.search(name)]
+        group = find_group(table, columns, targets) or find_unnamed_group(table, unnamed, targets)
+    return group, time
 
 
 def _usual_role(table: Table, column: str, keys: TableKeys) -> str:
@@ -167,10 +179,12 @@ def _preparation(table: Table, targets: list[str], roles: Mapping[str, str], key
 
 
 def _refuse_leak(read: Iterable[tuple[Column, Values]], inputs: int, targets: Targets) -> None:
-    """An amount may rise steadily with time, or with the only input, as when a curve is fitted."""
+    """Refuses a column that recodes the target. A target may rise steadily with time or with the only input, though."""
     each_target = targets.one_by_one()
     for column, values in read:
-        by_order = inputs > 1 and column.kind == "number" and not TIME_NAME.search(column.name)
+        by_order = inputs > 1 and column.kind == "number"
+        if by_order and TIME_NAME.search(column.name):
+            by_order = any(is_linear(np.asarray(values), target) for target in each_target)
         if any(recodes(values, target, by_order=by_order) for target in each_target):
             raise BadInput(
                 f"The column {column.name!r} is the target in another form: their values pair off one to one, so a "
@@ -183,7 +197,9 @@ def _split_notes(keys: TableKeys, group: str | None, time: str | None, dates: It
     notes = []
     if group:
         notes.append(f"Rows with the same {group!r} share a split (dataset.group).")
-    if time:
+    if time and group:
+        notes.append(f"The groups with the latest mean {time!r} are held out, so the splits may overlap in time.")
+    elif time:
         notes.append(f"Split by {time!r}: what is held out for dev and test is the latest (dataset.time).")
     elif keys.time == "auto" and (date := next(iter(dates), None)):
         notes.append(f"The split ignores the dates in {date!r}. To hold out the latest rows, name it in dataset.time.")

@@ -172,8 +172,9 @@ def _holds_codes(table: Table, column: str, task: str) -> bool:
     if not classes and len(numbers) < EXAMPLES_PER_CLASS * len(values):
         return False
     written = _with_marks(table, column)
-    if written.matching(r"0\d+|\d{16,}").any():
+    if written.matching(r"0\d+|\d{16,}").any():  # A leading zero, or more digits than a float holds.
         return True
-    padded = written.matching(r"\d+[.,]\d*[1-9]0+").any() and (values % 1).any() and not table.typed
+    has_trailing_zeros = written.matching(r"\d+[.,]\d*[1-9]0+").any() and (values % 1).any()
     spellings = {Spelling().key(value) for value in written.values.to_pylist()}
-    return bool(padded and (classes or len(values) < len(spellings) <= 5 * FEW_VALUES))
+    zeros_tell_apart = len(values) < len(spellings) <= 5 * FEW_VALUES
+    return bool(has_trailing_zeros and (classes or zeros_tell_apart))

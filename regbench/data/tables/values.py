@@ -1,11 +1,12 @@
 """Reads each column's values through the train, dev and test files."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from regbench.data.leaks.times import dates_in_numbers
 from regbench.data.ordering import draws
 from regbench.data.tables.cells import Table
 from regbench.data.tables.columns import Categories, Column, Values
@@ -41,6 +42,13 @@ def _read_column(tables: Sequence[Table], name: str, kind: Any, keys: TableKeys)
     if isinstance(values, Categories):
         return column, Categories.joined(parts) if tables[1:] else values
     return column, np.concatenate(parts, dtype=np.float32 if kind == "number" else np.float64)
+
+
+def numbered_dates(tables: Sequence[Table], inputs: Collection[str]) -> dict[str, np.ndarray]:
+    """Returns the dates that every file has as plain numbers, by column."""
+    each = [dates_in_numbers(table, inputs) for table in tables]
+    shared = [name for name in each[0] if all(name in found for found in each)]
+    return {name: np.concatenate([found[name] for found in each]) for name in shared}
 
 
 def read_times(tables: Sequence[Table], name: str, kind: str, keys: TableKeys) -> np.ndarray:

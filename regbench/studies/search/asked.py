@@ -10,12 +10,12 @@ import yaml
 
 from regbench.config.catalogue import PACKAGED
 from regbench.config.compose import Composer
-from regbench.config.keys import Names
+from regbench.config.keys import LENGTH, RATE, Names
 from regbench.config.overrides import MOST_RUNS, parse_overrides
 from regbench.errors import BadInput, suggest
 from regbench.files import user_path
 from regbench.settings import convert
-from regbench.studies.search.knobs import LENGTH, RATE, Span, read_span
+from regbench.studies.search.knobs import Span, read_span
 
 DURATION = re.compile(r"(\d*\.?\d+) *(sec|s|min|m|h|d) *")
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -40,7 +40,7 @@ class Asked:
 def read_asked(
     composer: Composer, trials: int | None, budget: str | float | None, base: str, space: SpaceFile
 ) -> Asked:
-    if trials is not None and not (isinstance(trials, int) and 2 <= trials <= MOST_RUNS):
+    if trials is not None and not 2 <= (trials := convert("--trials", trials, int)) <= MOST_RUNS:
         raise BadInput(f"--trials {trials} will not do: it must be from 2 to {MOST_RUNS:,}.")
     stacks = parse_overrides([f"reg={base}"], composer.catalogue.groups, multirun=True)[0].values
     candidates, spans = _read_space(PACKAGED_SPACE, composer, widens=True)

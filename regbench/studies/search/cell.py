@@ -11,14 +11,15 @@ from itertools import product
 
 import numpy as np
 
+from regbench.config.keys import LENGTH, RATE
 from regbench.config.request import RunSpec
-from regbench.studies.search.knobs import LENGTH, RATE, Knob
+from regbench.studies.search.knobs import Knob
 from regbench.studies.search.surface import Surface
 from regbench.studies.search.trial import Order, Setting, Trial
 
 Point = tuple[int, ...]  # each knob's place among its values
 
-SEED_OF_TRIALS = 1000  # beyond the user's. All trials share it, so that they differ by their settings alone.
+SEED_OF_TRIALS = 1000  # added to `seed`. All trials share it, so that they differ by their settings alone.
 OPENING_RATES = (1, 0.1, 0.01, 4)  # times the usual one
 LONG_RUN = 3  # times the usual length
 STRONG = 0.7  # of the way along a strength's range

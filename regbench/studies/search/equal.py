@@ -3,12 +3,12 @@
 import math
 from collections.abc import Mapping
 
+from regbench.config.keys import LENGTH
 from regbench.errors import BadInput
 from regbench.execution.pool import Pool
 from regbench.progress import Bar, tell, working
 from regbench.studies.search.asked import USUAL_BUDGET
 from regbench.studies.search.cell import Cell
-from regbench.studies.search.knobs import LENGTH
 from regbench.studies.search.schedule import TRIALS_BEFORE_OTHERS, logged_trials, search
 from regbench.studies.search.trial import seconds_a_run
 from regbench.studies.study import Study

@@ -11,12 +11,11 @@ from regbench.config.request import RunSpec
 from regbench.errors import Unfinished
 from regbench.report.tuning import BASELINE, BEST, CONTROL, DEFAULTS, FINALISTS
 from regbench.runs.result import result_so_far
-from regbench.studies.comparison import mean_merit
 from regbench.studies.search import tabular
 from regbench.studies.search.cell import Cell
 from regbench.studies.search.equal import SECONDS_TO_WRITE_A_RUN
 from regbench.studies.search.stacks import StackSearch
-from regbench.studies.search.trial import Setting
+from regbench.studies.search.trial import Setting, mean_merit
 from regbench.studies.study import Study
 
 FINALS = ((3, 5), (3, 4), (2, 4), (2, 3), (1, 3), (1, 2))  # leaders and seeds, from what is wanted to the least
@@ -92,6 +91,8 @@ def _has_time_for_control(state: Mapping[str, Any], seeds: int) -> bool:
 def _networks(study: Study, stacks: StackSearch, setting: Setting) -> int:
     """For the winner: as many as there is time for, since an average of more is seldom worse."""
     state, most = study.state, study.state.get("most_networks", 1)
+    if not tabular.trains_alike_in_ensemble(stacks.cell(_stack(stacks, setting)).spec.config):
+        return 1
     if not state["budget"]:
         return most
     cells = stacks.cell(_stack(stacks, setting)), stacks.baseline  # A trial may have stopped earlier than this will.

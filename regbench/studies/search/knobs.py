@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from regbench.errors import BadInput
 from regbench.settings import convert
 
-RATE, LENGTH = "optimizer.lr", "epochs"
 SCALES = ("linear", "log", "times")
 ROUND_NUMBERS = (1, 1.5, 2, 3, 5, 7)  # in each power of ten, so that a chosen value reads well
 LINEAR_STEPS = 8

@@ -5,13 +5,14 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from regbench.config.keys import Config, flatten, regularizer_of, with_values
+from regbench.config.keys import LENGTH, RATE, Config, flatten, regularizer_of, with_values
 from regbench.config.own_code import own_code
 from regbench.data.loading import load_data
-from regbench.errors import BadInput
+from regbench.errors import BadInput, suggest
 from regbench.regularizers.plan import Plan
 from regbench.studies.search.asked import Asked
-from regbench.studies.search.knobs import LENGTH, RATE, Knob, Span, make_knob, read_span
+from regbench.studies.search.knobs import Knob, Span, make_knob, read_span
+from regbench.tasks.choosing import choose_task
 from regbench.training.prepare import prepare
 
 FOLDS = 5
@@ -22,6 +23,8 @@ AROUND_DEFAULT = Span("times", 0.1, 10)  # for a regularizer of the user's own t
 def knobs_of(config: Config, like: Plan, asked: Asked, typed: Collection[str], stated: Mapping[str, Any]) -> list[Knob]:
     """`typed` are the keys that the user has set. `stated` are the ranges in the regularizers' own files."""
     given, resolved = dict(flatten(config)), dict(flatten(prepare(config, like).config))
+    if unknown := [key for key in stated if regularizer_of(key) in config["reg"] and key not in resolved]:
+        raise BadInput(f"_ranges_ has {unknown[0]}, which is not a key. {suggest(unknown[0], resolved)}")
     spans = _own_spans(config, resolved, stated) | asked.spans
     spans |= {key: read_span(key, span, True) for key, span in stated.items() if key not in asked.own_spans}
     fixed = {*typed, *(key for key in (RATE, LENGTH) if given[key] != "auto")}
@@ -46,9 +49,10 @@ def folds_of(plan: Plan, config: Config) -> int | None:
     learned_before = config["model"].get("init_from") or any("teacher" in keys for keys in config["reg"].values())
     if learned_before:  # that model has trained on most of each fold's dev
         return None
-    with suppress(BadInput):  # too few groups, or a `train_size` that a fold cannot give
+    with suppress(BadInput):  # There may be too few groups or rows, or a fold may lack a rare class.
         for fold in range(FOLDS):
-            load_data(plan.config["dataset"] | {"folds": FOLDS, "fold": fold}, refit=False)
+            data = load_data(plan.config["dataset"] | {"folds": FOLDS, "fold": fold}, refit=False)
+            choose_task(data, config["loss"], config["metric"], config["threshold"])
         return FOLDS
     return None
 
@@ -64,7 +68,7 @@ def scoring_cost(plan: Plan) -> float:
 
 
 def _own_spans(config: Config, resolved: Mapping[str, Any], stated: Collection[str]) -> dict[str, Span]:
-    """Each fraction above zero among the keys of a user's regularizer is taken for a strength."""
+    """Takes each positive float among the keys of a user's regularizer for a strength."""
     own = {regularizer_of(key) for key in own_code(config)} - {None, *map(regularizer_of, stated)}
     return {
         key: AROUND_DEFAULT

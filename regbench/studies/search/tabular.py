@@ -4,10 +4,12 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+from regbench.config.keys import LENGTH, RATE, regularizer_of
+from regbench.config.own_code import own_code
 from regbench.config.request import RunSpec
 from regbench.regularizers.plan import Plan
 from regbench.studies.search.asked import Asked
-from regbench.studies.search.knobs import LENGTH, RATE, Span
+from regbench.studies.search.knobs import Span
 
 DROPOUT, DECAY = "reg.dropout.p", "reg.weight_decay.lam"
 PROVEN = ("dropout", "weight_decay", "early_stopping")  # the stack that is searched first, beside the baseline
@@ -24,6 +26,7 @@ SPANS = {
     DECAY: Span("times", 0.1, 10),
 }
 MOST_NETWORKS = 8
+COUPLING = {"norm_constraint", "spectral_norm", "sam", "gradient_penalty"}  # These take a norm over all the networks.
 STEPS_FOR_FOLDS = 4  # of one run, for each second of the budget. With more, folds would leave too few trials.
 
 
@@ -36,9 +39,15 @@ def affords_folds(plan: Plan, budget: float | None) -> bool:
 
 
 def most_networks(config: dict[str, Any], typed: Collection[str]) -> int:
-    """Saved weights fit one size of ensemble, and a bound on all the weights together would bind more in a larger."""
+    """Returns how many networks the winner may have. Saved weights fit only one size of ensemble."""
     is_fixed = "model.ensemble" in typed or config["model"].get("ensemble") != 1
-    return 1 if is_fixed or config["model"].get("init_from") or "norm_constraint" in config["reg"] else MOST_NETWORKS
+    return 1 if is_fixed or config["model"].get("init_from") else MOST_NETWORKS
+
+
+def trains_alike_in_ensemble(config: dict[str, Any]) -> bool:
+    """Whether each network of an ensemble would train as it does alone. A user's regularizer may couple them."""
+    is_own = any(map(regularizer_of, own_code(config)))
+    return not (is_own or config["clip_norm"] or config["reg"].keys() & COUPLING)
 
 
 def as_ensemble(spec: RunSpec, networks: int) -> RunSpec:

@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
+from pathlib import Path
 from statistics import fmean, median, pstdev
 from typing import Any, Literal, NamedTuple
 
@@ -12,6 +13,7 @@ from regbench.config.keys import Config
 from regbench.progress import Bar, working
 from regbench.regularizers.base import Batch
 from regbench.regularizers.plan import Plan
+from regbench.runs.result import result_so_far
 from regbench.training.figures import Figures, of_split
 from regbench.training.loop import Diverged, train
 from regbench.training.prepare import prepare
@@ -47,6 +49,17 @@ class Order(NamedTuple):
 def merit(dev: Figures, metric: str, higher_is_better: bool) -> float:
     """Higher is better. The loss settles the ties that accuracy on few examples leaves."""
     return (dev[metric] if higher_is_better else -dev[metric]) - TIE_BREAK * math.tanh(dev["loss"])
+
+
+def mean_merit(folders: list[Path]) -> float:
+    """Returns the mean merit of these runs on dev, or minus infinity unless all of them finished."""
+    merits = []
+    for result in map(result_so_far, folders):
+        dev = result["metrics"].get("dev") if result else None
+        if not (result and dev) or None in (dev["loss"], dev[result["metric"]]):
+            return float("-inf")
+        merits.append(merit(dev, result["metric"], result["higher_is_better"]))
+    return fmean(merits)
 
 
 def run_trial(order: Order) -> Trial:
