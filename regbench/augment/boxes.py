@@ -14,7 +14,10 @@ ATTEMPTS = 10
 
 
 class Boxes(NamedTuple):
-    """Each field is (n, 2), the vertical first. A box may reach past the image's edges."""
+    """One rectangle for each image.
+
+    Each field is (n, 2), the vertical first. A box may reach past the image's edges.
+    """
 
     corners: np.ndarray
     sizes: np.ndarray
@@ -29,7 +32,7 @@ def draw_boxes(
     margin: int,
     otherwise: Sequence[int],
 ) -> Boxes:
-    """Boxes with a uniform share `scale` of the area and a log-uniform `ratio` of height to width.
+    """Draws a box for each image, with a uniform share `scale` of the area and a log-uniform height-to-width `ratio`.
 
     Each is the first of ten attempts to be `margin` or more smaller than the image, or else has the size `otherwise`.
     """
@@ -47,7 +50,7 @@ def draw_boxes(
 
 
 def windows(images: Tensor, positions: np.ndarray, corners: np.ndarray, size: Sequence[int]) -> Tensor:
-    """From the image at each position, the part of `size` whose top left is at the corner."""
+    """Cuts a window of `size` out of the image at each position, with its top left at the matching corner."""
     every_window = images.unfold(2, size[0], 1).unfold(3, size[1], 1)
     tops, lefts = beside(images, corners).T
     return every_window[beside(images, positions), :, tops, lefts].contiguous()
@@ -57,7 +60,7 @@ def enlarge(images: Tensor, boxes: Boxes) -> Tensor:
     """Replaces each image with its box, stretched to the full size."""
 
     def sources(axis: int) -> np.ndarray:
-        """Where each row or column is read from, in pixels from the centre. It never leaves the box."""
+        """Returns where each row or column is read from, in pixels from the centre and always inside the box."""
         side, sizes = images.shape[2 + axis], boxes.sizes[:, axis, None]
         inside = np.clip((np.arange(side) + 0.5) * sizes / side, 0.5, sizes - 0.5)
         return boxes.corners[:, axis, None] + inside - side / 2
@@ -78,5 +81,5 @@ def paint(images: Tensor, boxes: Boxes, fill: Tensor) -> Tensor:
     inside = rows[:, None, :, None] * columns[:, None, None, :]
     if images.is_floating_point():
         return torch.where(inside.bool(), fill, images)
-    # For bytes `torch.where` is ten times as slow. This sum is exact, since they wrap around.
+    # For bytes `torch.where` is ten times as slow. This sum is exact, since bytes wrap around.
     return images.add_((fill - images).mul_(inside))

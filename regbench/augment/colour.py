@@ -1,4 +1,4 @@
-"""Operations on pixel values, as torchvision defines them. Each takes bytes and one amount an image."""
+"""Operations on pixel values, as torchvision defines them. Each takes images as bytes, and one amount per image."""
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ from regbench.augment.groups import for_each, truncated
 
 
 def luminance(images: Tensor) -> Tensor:
-    """Whole grey levels as floats, in one channel."""
+    """Returns the images in grey: one channel of whole levels, as floats."""
     values = images.float()
     if images.shape[1] != 3:
         return values if images.shape[1] == 1 else values.mean(1, keepdim=True).floor_()
@@ -29,7 +29,7 @@ def contrast(images: Tensor, amounts: np.ndarray) -> Tensor:
 
 
 def sharpness(images: Tensor, amounts: np.ndarray) -> Tensor:
-    """Moves away from a 3 x 3 blur whose centre weighs 5 and its neighbours 1. The border is left alone."""
+    """Sharpens by moving away from a 3 x 3 blur (centre 5, neighbours 1). The border is left alone."""
     height, width = images.shape[-2:]
     if min(height, width) < 3:
         return images
@@ -46,7 +46,7 @@ def sharpness(images: Tensor, amounts: np.ndarray) -> Tensor:
 
 
 def posterize(images: Tensor, bits: np.ndarray) -> Tensor:
-    """Keeps so many of the highest bits."""
+    """Keeps only the highest `bits` bits of each value."""
     return images & for_each(images, 256 - 2 ** (8 - bits), torch.uint8)
 
 
@@ -84,5 +84,5 @@ def equalize(images: Tensor, _: np.ndarray) -> Tensor:
 
 
 def _away_from(plain: Tensor | float, images: Tensor, amounts: np.ndarray) -> Tensor:
-    """An amount of -1 gives `plain`, 0 gives the image, and 1 doubles their difference."""
+    """Scales each image's difference from `plain`: an amount of -1 gives `plain`, 0 the image, and 1 doubles it."""
     return truncated(images.float().sub_(plain).mul_(for_each(images, 1 + amounts)).add_(plain).clamp_(0, 255))

@@ -11,7 +11,7 @@ FAR = 1e4  # an orbit that escapes is held here, short of overflow
 
 
 def draw_fractals(host: np.random.Generator, count: int, shape: tuple[int, ...]) -> Tensor:
-    """Bytes, (count, channels, height, width), on the CPU."""
+    """Returns random fractals as bytes on the CPU, of shape (count, channels, height, width)."""
     pictures = torch.empty(count, *shape, dtype=torch.uint8)
     for piece in pieces(pictures):
         _draw(host, pictures[piece])
@@ -22,7 +22,7 @@ def _draw(host: np.random.Generator, pictures: Tensor) -> None:
     count, channels, height, width = pictures.shape
 
     def in_ring(low: float, high: float) -> np.ndarray:
-        """For each picture, a complex number at any angle, with a length from `low` to `high`."""
+        """Draws a complex number for each picture, at any angle and with a length from `low` to `high`."""
         return host.uniform(low, high, count) * np.exp(2j * np.pi * host.random(count))
 
     def parts(numbers: np.ndarray) -> tuple[Tensor, Tensor]:

@@ -47,7 +47,7 @@ def sample(images: Tensor, across: np.ndarray, down: np.ndarray, interpolation: 
 
 
 def _warp(images: Tensor, matrix: list[list[np.ndarray | int]], interpolation: Interpolation) -> Tensor:
-    """`matrix` takes an output pixel's (x, y, 1) to the point that it is read from."""
+    """Applies an affine warp. `matrix` takes an output pixel's (x, y, 1) to the point that it is read from."""
     entries = np.stack(np.broadcast_arrays(*matrix[0], *matrix[1]), axis=1).reshape(-1, 2, 3)
     y, x = (np.arange(side) - (side - 1) / 2 for side in images.shape[-2:])
     return sample(images, entries[..., :1] * x + entries[..., 2:], entries[..., 1:2] * y, interpolation)

@@ -21,12 +21,12 @@ def beside(images: Tensor, values: np.ndarray, dtype: torch.dtype | None = None)
 
 
 def for_each(images: Tensor, values: np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
-    """One value an image, shaped to broadcast over its pixels."""
+    """Returns one value per image as a tensor on the images' device, shaped to broadcast over the pixels."""
     return beside(images, values, dtype).view(-1, 1, 1, 1)
 
 
 def flat_colour(images: Tensor, channels: ArrayLike) -> Tensor:
-    """A raw value for each channel, in the images' type and shaped to broadcast over them."""
+    """Converts a raw value for each channel to the images' type, shaped to broadcast over them."""
     values = np.asarray(channels)
     return beside(images, values if images.is_floating_point() else np.round(values * 255), images.dtype).view(-1, 1, 1)
 
@@ -44,7 +44,7 @@ def pieces(images: Tensor, start: int = 0, stop: int | None = None) -> Iterator[
 
 
 def by_group(images: Tensor, groups: np.ndarray, change: Callable[[int, Tensor, np.ndarray], Tensor]) -> Tensor:
-    """A copy in which `change(group, its images, their positions)` has replaced every group but group 0."""
+    """Returns a copy in which `change(group, its images, their positions)` has replaced every group but group 0."""
     order = np.argsort(groups.astype(np.uint8), kind="stable")
     ends = np.bincount(groups).cumsum().tolist()
     ordered = select(images, order)
@@ -57,5 +57,5 @@ def by_group(images: Tensor, groups: np.ndarray, change: Callable[[int, Tensor, 
 
 
 def truncated(values: Tensor) -> Tensor:
-    """Floats from 0 to 255 as bytes. Going through int16 is vectorized, and three times as fast as the direct cast."""
+    """Converts floats from 0 to 255 to bytes. Going through int16 is three times as fast as the direct cast."""
     return values.to(torch.int16).to(torch.uint8)

@@ -34,7 +34,7 @@ RECOLOURINGS = ENHANCEMENTS | {
 OPERATIONS = ("Identity", *MOVES, *RECOLOURINGS)  # an operation's number is its place here
 IDENTITY = OPERATIONS.index("Identity")
 WITHOUT_MAGNITUDE = ("Identity", "AutoContrast", "Equalize", "Invert")
-SIGNED = np.array([name in MOVES or name in ENHANCEMENTS for name in OPERATIONS])  # these go either way, at even odds
+SIGNED = np.array([name in MOVES or name in ENHANCEMENTS for name in OPERATIONS])  # these get a random sign
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,13 @@ class Scale:
 
 
 def numbers(*, without: tuple[str, ...]) -> np.ndarray:
-    """The numbers of all the operations but these."""
+    """Returns the numbers of all the operations except those named in `without`."""
     return np.array([number for number, name in enumerate(OPERATIONS) if name not in without])
 
 
 @cache
 def amounts(scale: Scale, height: int, width: int) -> np.ndarray:
-    """A row for each operation and a column for each magnitude."""
+    """Returns a table of amounts, with a row for each operation and a column for each magnitude."""
     ends: dict[str, tuple[float, float]] = {
         **dict.fromkeys(ENHANCEMENTS, (0, scale.enhancement)),
         "ShearX": (0, scale.shear),
@@ -74,7 +74,7 @@ def amounts(scale: Scale, height: int, width: int) -> np.ndarray:
 
 
 def apply(images: Tensor, operations: np.ndarray, amounts: np.ndarray, interpolation: Interpolation) -> Tensor:
-    """A copy of the images, each changed by its own operation and amount."""
+    """Returns a copy of the images, each changed by its own operation and amount."""
 
     def change(operation: int, group: Tensor, positions: np.ndarray) -> Tensor:
         name = OPERATIONS[operation]
@@ -88,7 +88,7 @@ def apply(images: Tensor, operations: np.ndarray, amounts: np.ndarray, interpola
 def step(
     images: Tensor, operations: np.ndarray, magnitudes: np.ndarray | int, scale: Scale, host: np.random.Generator
 ) -> Tensor:
-    """`apply`, with magnitudes on a scale in place of amounts, and random directions."""
+    """Applies each image's operation at a magnitude on `scale`, in a random direction if the operation has one."""
     sizes = amounts(scale, *images.shape[-2:])[operations, magnitudes]
     backward = SIGNED[operations] & (host.random(len(images)) < 0.5)
     return apply(images, operations, np.where(backward, -sizes, sizes), scale.interpolation)

@@ -18,7 +18,7 @@ MOST_BYTES = 4 * 10**9  # the paper's 14,000 pictures take 2.7 GB for images of 
 
 
 def read_pictures(key: str, folder: str, shape: Shape) -> Tensor:
-    """Every image under the folder, as bytes of `shape`. The runs of a sweep share them, so do not alter them."""
+    """Reads every image under the folder as bytes of `shape`. A sweep's runs share the result, so do not alter it."""
     path = existing(f"{key}=", folder)
     if not path.is_dir():
         raise BadInput(f"{key}={folder} is a file. Give a folder of pictures, or null for fractals.")

@@ -28,7 +28,7 @@ class Step(NamedTuple):
     magnitude: int | None  # None for an operation that has none
 
     def in_words(self, channels: int, height: int, width: int) -> str | None:
-        """None if it does nothing to such images."""
+        """Describes the step in words, or returns None if it does nothing to images of this shape."""
         number = OPERATIONS.index(self.operation)
         amount = operations.amounts(SCALE, height, width)[number, self.magnitude or 0]
         idle = {
@@ -56,7 +56,7 @@ class Step(NamedTuple):
 
 
 class Policy:
-    """Each image gets one of the sub-policies, and each of its steps with that step's probability."""
+    """A list of sub-policies. Each image gets one of them, and each of its steps with that step's probability."""
 
     def __init__(self, sub_policies: Sequence[Sequence[Step]]) -> None:
         self.sub_policies = [tuple(steps) for steps in sub_policies]
@@ -71,7 +71,7 @@ class Policy:
                 self._magnitudes[row, column] = magnitude or 0
 
     def apply(self, images: Tensor, host: np.random.Generator, chosen: np.ndarray | None = None) -> Tensor:
-        """`chosen` says which sub-policy each image gets, where that is not to be drawn."""
+        """Augments each image with one sub-policy: the one that `chosen` gives for it, or else a random one."""
         if chosen is None:
             chosen = host.integers(len(self.sub_policies), size=len(images))
         for numbers, probabilities, magnitudes in zip(
@@ -97,7 +97,7 @@ def write_policy(path: Path, policy: Policy) -> None:
 
 
 def read_policy(key: str, value: str) -> Policy:
-    """`value` is a published policy's name, a policy file, or the folder of a search."""
+    """Reads the policy that `value` names: a published policy, a policy file, or the folder of a search."""
     path = PUBLISHED.get(value.lower()) or user_path(value)
     try:
         with (path / POLICY_FILE if path.is_dir() else path).open("rb") as file:

@@ -29,9 +29,9 @@ def default_eps(schema: Schema, norm: AttackNorm) -> float:
 
 
 def perturbation_units(schema: Schema, device: torch.device) -> Tensor | None:
-    """How far one unit of noise or attack moves each input: a standard deviation, or nothing for a category.
+    """Returns how far one unit of noise or attack moves each input: a standard deviation, or 0 for a category.
 
-    None for pixels, which are perturbed in their own units.
+    For pixels it returns None, since they are perturbed in their own units.
     """
     if schema.pixels:
         return None
@@ -41,7 +41,10 @@ def perturbation_units(schema: Schema, device: torch.device) -> Tensor | None:
 
 
 def embedding_units(embeddings: Tensor) -> Tensor:
-    """Each token's root mean square. So padding stays as it is, and larger embeddings gain a model nothing."""
+    """Returns each token's root mean square, which is the unit in which its embedding is perturbed.
+
+    Padding therefore stays as it is, and a model cannot escape the perturbation by growing its embeddings.
+    """
     return embeddings.detach().square().mean(2, keepdim=True).sqrt()
 
 
@@ -59,7 +62,7 @@ class Ball:
         return cls(eps, norm, perturbation_units(schema, device), schema.kind == "tokens")
 
     def at(self, inputs: Tensor) -> Self:
-        """The ball for these inputs. Embeddings bring units of their own."""
+        """Returns the ball for these inputs. For tokens, its units are taken from the embeddings."""
         return replace(self, units=embedding_units(inputs)) if self.of_tokens else self
 
     def random_point(self, inputs: Tensor, rng: Stream) -> Tensor:
@@ -70,7 +73,7 @@ class Ball:
         return direction * (rng.uniform(lengths, 0, self.eps) / lengths)
 
     def ascend(self, delta: Tensor, gradient: Tensor, step_size: float) -> Tensor:
-        """One steepest step, and back into the ball."""
+        """Takes one step of steepest ascent from `delta`, and projects the result back into the ball."""
         if self.units is not None:
             gradient = gradient * self.units
         if self.norm == "linf":
@@ -81,7 +84,7 @@ class Ball:
         return delta.mul_((self.eps / _lengths(delta)).clamp_(max=1))
 
     def perturb(self, inputs: Tensor, delta: Tensor) -> tuple[Tensor, Tensor]:
-        """The perturbed inputs, and what is left of `delta` once pixels are kept within [0, 1]."""
+        """Returns the perturbed inputs, and what is left of `delta` once pixels are kept within [0, 1]."""
         if self.units is not None:
             return torch.addcmul(inputs, delta, self.units), delta
         perturbed = (inputs + delta).clamp_(0, 1)
@@ -99,7 +102,7 @@ def pgd(
     step_size: float,
     train_mode: bool = False,
 ) -> Tensor:
-    """The inputs near `inputs` that raise `loss`, the batch mean of a loss of the model's outputs."""
+    """Searches the ball around `inputs` for inputs that raise `loss`, a batch mean over the model's outputs."""
     ball = ball.at(inputs)
     perturbed, delta = ball.perturb(inputs, start)
     with held_still(model, train_mode), torch.enable_grad():
@@ -112,7 +115,7 @@ def pgd(
 
 @contextmanager
 def held_still(model: nn.Module, train_mode: bool = False) -> Iterator[None]:
-    """No gradients for the weights. Without `train_mode`, no statistics move and no masks are drawn either."""
+    """Freezes the weights inside the block. Without `train_mode`, no statistics move and no masks are drawn either."""
     modes = {module: module.training for module in model.modules()}
     learning = [parameter for parameter in model.parameters() if parameter.requires_grad]
     for module in modes:
@@ -137,14 +140,14 @@ def held_still(model: nn.Module, train_mode: bool = False) -> Iterator[None]:
 def can_be_attacked(model: nn.Module, schema: Schema) -> bool:
     """Whether any gradient flows from the outputs back to the inputs."""
     if schema.kind == "tokens":
-        return True  # `why_not_embedded` judges these.
+        return True  # Models of tokens are checked by `why_not_embedded` instead.
     inputs = torch.zeros(2, *schema.shape, device=next(model.parameters()).device, requires_grad=True)
     with held_still(model), torch.enable_grad():
         return model(inputs.clone()).requires_grad
 
 
 def why_not_embedded(model: Network, schema: Schema) -> str | None:
-    """Why a model of tokens cannot be given embeddings in place of its ids, if it cannot."""
+    """Returns why a model of tokens cannot be given embeddings in place of its ids, or None if nothing prevents it."""
     if schema.kind != "tokens":
         return None
     if model.table is not None:

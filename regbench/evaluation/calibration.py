@@ -10,14 +10,14 @@ BISECTIONS = 32
 
 
 def fit_temperature(task: Task, logits: Tensor, targets: Tensor) -> float:
-    """The T for which logits / T have the least loss.
+    """Returns the temperature T for which logits / T have the least loss.
 
     It is 1 if every example is right, since the loss then falls without end as T goes to 0.
     """
     logits, dense = logits.double(), task.dense(targets)
 
     def slope(temperature: float) -> Tensor:
-        """Of the loss against 1 / T, in which it is convex."""
+        """Returns the slope of the loss against 1 / T, in which the loss is convex."""
         return torch.sum((task.probabilities(logits / temperature) - dense) * logits)
 
     low, high = 1 / HOTTEST, HOTTEST
@@ -30,7 +30,7 @@ def fit_temperature(task: Task, logits: Tensor, targets: Tensor) -> float:
 
 
 def calibrated(task: Task, logits: Tensor, targets: Tensor, temperature: float) -> dict[str, float]:
-    """The temperature, and the figures that it moves."""
+    """Returns the temperature, with the figures that it changes: the loss and, where there is one, the ECE."""
     judged = task.judge(task.outputs(logits / temperature), targets, task.predictions(task.outputs(logits)))
     figures = task.summarize({name: values.numpy() for name, values in judged.items()})
     return {"temperature": temperature} | {name: figures[name] for name in ("loss", "ece") if name in figures}

@@ -27,7 +27,7 @@ def noise(images: Tensor, std: float, rng: Stream) -> Tensor:
 
 
 def blur(images: Tensor, share: float, rng: Stream) -> Tensor:
-    """A Gaussian whose σ is `share` of the shorter side. The edge pixels are repeated outward."""
+    """Blurs with a Gaussian whose σ is `share` of the shorter side. The edge pixels are repeated outward."""
     sigma = share * min(images.shape[2:])
     reach = math.ceil(4 * sigma)
     offsets = torch.arange(-reach, reach + 1, device=images.device)
@@ -49,14 +49,20 @@ def brightness(images: Tensor, added: float, rng: Stream) -> Tensor:
 
 
 def pixelation(images: Tensor, share: float, rng: Stream) -> Tensor:
-    """It works on the CPU, since MPS averages over areas only where one size divides the other."""
+    """Shrinks the images to `share` of each side, and enlarges them again as blocks.
+
+    This runs on the CPU, since MPS averages over areas only where one size divides the other.
+    """
     size = images.shape[2:]
     coarse = F.interpolate(images.cpu(), [max(round(side * share), 1) for side in size], mode="area")
     return F.interpolate(coarse, size, mode="nearest-exact").to(images.device)
 
 
 def jpeg(images: Tensor, quality: float, rng: Stream) -> Tensor:
-    """Many images go through the codec as one tall picture. Each fills whole blocks, so none touches another."""
+    """Compresses the images as JPEG and decodes them again.
+
+    Many go through the codec as one tall picture. Each fills whole blocks, so none affects another.
+    """
     height, width = images.shape[2:]
     planes = images if images.shape[1] == 3 else images.reshape(-1, 1, height, width)
     padded = as_bytes(F.pad(planes, (0, 0, 0, -height % JPEG_BLOCK), "replicate")).permute(0, 2, 3, 1).cpu()

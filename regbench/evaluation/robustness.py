@@ -70,7 +70,7 @@ def _worst_harm(
     attack: AttackSettings,
     rng: Stream,
 ) -> Tensor:
-    """`worst`, raised to the harm at each point that the attack visits."""
+    """Attacks the inputs, and returns `worst` raised to the harm at each point that the attack visits."""
     places = torch.arange(len(inputs), device=inputs.device)
     is_pgd = attack.method == "pgd"
     delta = ball.random_point(inputs, rng) if is_pgd else torch.zeros_like(inputs)
@@ -93,5 +93,8 @@ def _worst_harm(
 
 
 def _can_worsen(harm: Tensor) -> Tensor:
-    """A prediction that has been wrong can get no worse, and leaving those out is most of the speed."""
+    """Marks the predictions that an attack can still make worse.
+
+    Skipping those already wrong saves most of the time.
+    """
     return ~harm if harm.dtype == torch.bool else torch.ones_like(harm, dtype=torch.bool)

@@ -49,13 +49,13 @@ class Scorer:
         return outputs
 
     def in_parts(self, split: Split) -> Iterator[Split]:
-        """Parts whose outputs fit in memory, however many classes there are."""
+        """Yields the split in parts whose outputs fit in memory, however many classes there are."""
         size = max(MOST_OUTPUTS_HELD // self.schema.outputs, 1)
         for start in range(0, len(split), size):
             yield split if size >= len(split) else split.subset(np.arange(start, min(start + size, len(split))))
 
     def examples(self, model: nn.Module, split: Split, alter: Alteration | None = None) -> Judged:
-        """Each example's result, for a network and not for a saved model."""
+        """Returns each example's result. `model` must give a network's outputs, not a saved model's answers."""
         parts = [
             self.task.judge(self.outputs(model, part, alter).cpu(), part.targets.cpu()) for part in self.in_parts(split)
         ]
@@ -72,7 +72,7 @@ def examples_per_pass(model: nn.Module, schema: Schema, device: torch.device) ->
 
 
 def fixed_sample(split: Split, size: int) -> Split:
-    """The same examples in every epoch and for every seed."""
+    """Returns a sample of at most `size` examples, which is the same in every epoch and for every seed."""
     if size >= len(split):
         return split
     return split.subset(np.sort(np.random.default_rng(0).choice(len(split), size, replace=False)))

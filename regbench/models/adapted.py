@@ -23,19 +23,22 @@ KEEPS_PROBABILITIES = re.compile(
 
 class Adapted(nn.Module):
     def __init__(self, model: nn.Module, name: str, entrance: nn.Module | None = None, advice: str = "") -> None:
-        """`entrance` turns standardized inputs into the model's. `advice` ends the message if it cannot take them."""
+        """Wraps `model`, with an `entrance` that turns standardized inputs into those that it takes.
+
+        `advice` ends the error message if the model fails on them.
+        """
         super().__init__()
         self.openings, self.entrance, self.model = Openings(), entrance or nn.Identity(), model
         self.name, self.advice = name, advice
         self.gain = 1.0
         self.ignores_padding = False
         self.memory_format = torch.channels_last
-        self.recomputes = False  # it runs parts of its forward pass again in the backward pass
-        self.frozen_norms: list[nn.Module] = []  # they keep their statistics, in training too
+        self.recomputes = False  # true if the model runs parts of its forward pass again in the backward pass
+        self.frozen_norms: list[nn.Module] = []  # norms that keep their statistics fixed, in training too
         self.unreached: set[nn.Parameter] = set()  # parameters that got no gradient in the rehearsal
         self.heads: list[nn.Module] = []
         self.new_heads: list[nn.Module] = []
-        self.is_random = False  # it draws random numbers of its own in training
+        self.is_random = False  # true if the model draws random numbers of its own in training
         self.notes: list[str] = []
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -55,7 +58,10 @@ class Adapted(nn.Module):
         self.frozen_norms = [module for module in self.model.modules() if isinstance(module, swaps.RUNNING_NORMS)]
 
     def fit(self, schema: Schema, norm: Norm, freeze: bool, new_head: bool, heads: Sequence[nn.Module] = ()) -> Self:
-        """The head is replaced if `new_head` or if its size is wrong. `heads` go on learning under `freeze` too."""
+        """Fits the model's head and norms to the run, and opens its sites for the regularizers.
+
+        The head is replaced if `new_head` or if its size is wrong. `heads` go on learning under `freeze` too.
+        """
         if any(isinstance(module, torch.jit.ScriptModule) for module in self.model.modules()):
             raise BadInput(f"TorchScript hides the layers of {self.name}. Leave out torch.jit.script and trace.")
         swaps.unshare_buffers(self.model)
@@ -108,7 +114,10 @@ class Adapted(nn.Module):
             self.notes.append(f"{self.name} draws random numbers of its own in training, in the baseline too.")
 
     def quicken_head(self, gain: float) -> None:
-        """The same function from smaller weights, which SGD then moves gain² times as fast, and Adam gain times."""
+        """Makes the heads learn faster, by dividing their weights by `gain` and multiplying the outputs by it.
+
+        The function stays the same, but SGD then moves it gain² times as fast, and Adam gain times.
+        """
         self.gain = gain
         for head in self.heads:
             for parameter in head.parameters(recurse=False):
@@ -174,7 +183,7 @@ class Adapted(nn.Module):
             head.requires_grad_(True)
 
     def _choose_memory_format(self, schema: Schema) -> None:
-        """Channels-last is faster, but the common `x.view(len(x), -1)` fails on it."""
+        """Uses the faster channels-last layout, unless the model fails on it, as `x.view(len(x), -1)` does."""
         inputs = torch.zeros(EXAMPLES, *schema.shape)
         try:
             with torch.no_grad():
@@ -221,7 +230,7 @@ class Adapted(nn.Module):
 
 
 def _frozen_by_author(traced: Trace, left_in_eval: list[nn.Module]) -> list[nn.Module]:
-    """The norms that were put in eval mode, or whose weights are frozen along with those of the layer before."""
+    """Returns the norms that were put in eval mode, or whose weights are frozen along with the previous layer's."""
     frozen = list(left_in_eval)
     before: list[nn.Parameter] = []
     for layer in _with_parameters(traced):

@@ -13,7 +13,10 @@ FEW_TOKENS = 256
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Each of the three is (batch, heads, tokens, width). `bias` is added to the scores, and is not learned."""
+    """Computes attention from a query, key and value that are each (batch, heads, tokens, width).
+
+    `bias` is added to the scores, and is not learned.
+    """
     if fusing.is_recording():
         return F.scaled_dot_product_attention(query, key, value, bias)
     # Flash attention saves memory that short sequences do not need, and on a CPU its backward is several times as slow.

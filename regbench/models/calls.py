@@ -1,4 +1,4 @@
-"""Reaching the torch functions that a model calls by itself, where there is no layer to put a hook on."""
+"""Intercepts the torch functions that a model calls directly, where there is no layer to put a hook on."""
 
 import inspect
 from abc import ABC, abstractmethod
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from torch.overrides import TorchFunctionMode
 
-# These stand between a model's code and the function that it calls, and differ with the hooks that are in place.
+# These modules stand between a model's code and the function that it calls, and vary with the hooks in place.
 GO_BETWEENS = (
     "torch.nn.modules.module",
     "torch.nn.functional",
@@ -26,7 +26,7 @@ class Line(NamedTuple):
 
 
 class Address(NamedTuple):
-    """Finds one call again in a later forward pass, whatever else a regularizer has added to that pass."""
+    """Identifies one call, so that it is found again in a later forward pass, whatever a regularizer has added."""
 
     name: str  # of the torch function
     callers: tuple[Line, ...]  # the innermost first
@@ -34,7 +34,7 @@ class Address(NamedTuple):
 
     @property
     def caller(self) -> tuple[str, str]:
-        """The function of the model's that made the call."""
+        """The module and the name of the model's function that made the call."""
         return self.callers[0][:2] if self.callers else ("", "")
 
 
@@ -42,7 +42,7 @@ class Watcher(TorchFunctionMode, ABC):
     """Inside `with`, each call of a torch function goes to `handle`. One watcher serves one forward pass."""
 
     def __init__(self, root: CodeType) -> None:
-        """`root` is the code of the outermost `forward`, at which the callers end."""
+        """Takes `root`, the code of the outermost `forward`, at which each list of callers ends."""
         self.root = root
         self.repeats: Counter[tuple[str, tuple[Line, ...]]] = Counter()
 
@@ -54,7 +54,7 @@ class Watcher(TorchFunctionMode, ABC):
         """Stands in for `function(*args, **kwargs)`. The calls that it makes itself are not watched."""
 
     def address(self, name: str) -> Address:
-        """The address of the call that is being handled."""
+        """Returns the address of the call that is being handled."""
         frame = inspect.currentframe()
         while frame and frame.f_code.co_name != "__torch_function__":
             frame = frame.f_back

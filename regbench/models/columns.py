@@ -45,7 +45,10 @@ class ColumnEmbedding(nn.Module):
             self.of_waves = nn.Parameter((2 * torch.rand(count, FEATURES, WAVES) - 1) / math.sqrt(WAVES))
 
     def place_bins(self, inputs: Tensor) -> None:
-        """A bin's value rises from 0 to 1 across it. Where ties leave a bin empty, its value stays 0."""
+        """Places the bins at the quantiles of the inputs.
+
+        A bin's value rises from 0 to 1 across it. Where ties leave a bin empty, its value stays 0.
+        """
         ordered = _bounded(inputs[:, self.numbers]).T.sort().values
         edges = ordered[:, torch.linspace(0, len(inputs) - 1, BINS + 1).round().long(), None]
         edges = edges.repeat(self.networks, 1, 1)
@@ -60,7 +63,7 @@ class ColumnEmbedding(nn.Module):
         return collect(inputs * (1 + SCALE_SPEED * self.scales), x.shape[0])
 
     def _features(self, numbers: Tensor) -> Tensor:
-        """From (networks, numbers, rows) to (networks, features, rows)."""
+        """Computes the learned features, from (networks, numbers, rows) to (networks, features, rows)."""
         z = numbers.flatten(0, 1)[:, None]
         bins = (z * self.slopes).add_(self.offsets).clamp(0, 1)
         waves = (z * self.frequencies).add_(self.phases).cos()
@@ -69,6 +72,6 @@ class ColumnEmbedding(nn.Module):
 
 
 def _bounded(x: Tensor) -> Tensor:
-    """Nearly x where it is small, and never beyond the bound. The clamp keeps the square finite."""
+    """Squashes x smoothly to within ±BOUND, and barely changes small values. The clamp keeps the square finite."""
     x = x.clamp(-1e4, 1e4)
     return x * (1 + (x / BOUND).square()).rsqrt()

@@ -1,4 +1,4 @@
-"""A second model with weights of its own, whatever hooks and parametrizations the first one carries."""
+"""Copies a model so that the copy has weights of its own, whatever hooks and parametrizations it carries."""
 
 import copy
 from collections.abc import Callable, Iterable
@@ -13,7 +13,7 @@ from regbench.models.tracing import EXAMPLES
 
 
 def copy_of(model: nn.Module, shared: Iterable[object] = ()) -> nn.Module:
-    """`shared` are objects that hooks may refer to, and that are no part of the model."""
+    """Returns a deep copy of the model. `shared` are outside objects that hooks may refer to, and are not copied."""
     attached = [module.functions for module in model.modules() if isinstance(module, Site)]
     with _DetachingCopies():
         copied = copy.deepcopy(model, {id(kept): kept for kept in (*shared, *attached)})
@@ -24,7 +24,7 @@ def copy_of(model: nn.Module, shared: Iterable[object] = ()) -> nn.Module:
 
 
 def copies_cleanly(model: Network, shape: tuple[int, ...]) -> bool:
-    """False if a copy would still use the original's weights, as it does through a lambda that refers to `self`."""
+    """Whether a copy uses only its own weights. A lambda that refers to `self` would still reach the original's."""
     learning = [parameter for parameter in model.parameters() if parameter.requires_grad]
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         outputs = copy_of(model).eval()(model.mean.new_zeros(EXAMPLES, *shape))
@@ -37,7 +37,7 @@ def copies_cleanly(model: Network, shape: tuple[int, ...]) -> bool:
 
 
 class _DetachingCopies(TorchFunctionMode):
-    """torch refuses to copy a tensor that was computed from weights, such as the one that `weight_norm` keeps."""
+    """Lets `deepcopy` copy tensors that were computed from weights, as `weight_norm`'s are, by detaching them."""
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is Tensor.__deepcopy__ and not args[0].is_leaf:

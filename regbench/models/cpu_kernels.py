@@ -56,7 +56,7 @@ def group_norm(x: Tensor, layer: nn.GroupNorm, window: Window | None) -> Tensor:
 
 
 def batch_norm(x: Tensor, layer: nn.BatchNorm2d, window: Window) -> Tensor:
-    """Batch norm in training mode, and then a max pool."""
+    """Applies batch norm in training mode, and then a max pool."""
     assert layer.momentum is not None and layer.num_batches_tracked is not None
     layer.num_batches_tracked.add_(1)
     mean, variance = torch.batch_norm_update_stats(x.detach(), layer.running_mean, layer.running_var, layer.momentum)
@@ -120,7 +120,7 @@ class _Normalize(torch.autograd.Function):
 
 
 def _plain_normalize(ctx: Any, x: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
-    """What `_Normalize` computed, in operations that autograd can differentiate any number of times."""
+    """Computes what `_Normalize` did, in operations that autograd can differentiate any number of times."""
     _, pooled, places, _, _, mean, inverse_std = ctx.saved_tensors
     values = _by_position(x).float()
     if x.requires_grad:  # otherwise the statistics are constants, and x may have been pooled since they were taken
@@ -132,5 +132,5 @@ def _plain_normalize(ctx: Any, x: Tensor, gamma: Tensor, beta: Tensor) -> Tensor
 
 
 def _by_position(x: Tensor) -> Tensor:
-    """(examples, positions, channels): a view of a channels-last map."""
+    """Reshapes a feature map to (examples, positions, channels), which needs no copy if it is channels-last."""
     return x.flatten(2).mT

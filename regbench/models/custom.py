@@ -22,7 +22,7 @@ from regbench.settings import convert, instantiate, locate
 
 @dataclass(frozen=True)
 class Custom(Architecture):
-    """A class, or a function, that makes an `nn.Module` of `keys`."""
+    """The user's class or function, which is called with `keys` to make an `nn.Module`."""
 
     target: str
     keys: dict[str, Any]
@@ -53,7 +53,7 @@ class Custom(Architecture):
         return {"_target_": self.target, **self.keys, "freeze": self.freeze}
 
     def _with_facts(self, make: Callable[..., Any], schema: Schema) -> dict[str, Any]:
-        """Parameters with these names get the data's sizes, unless the config sets them."""
+        """Returns the config's keys, plus the data's sizes for unset parameters with names such as `num_classes`."""
         facts = dict.fromkeys(["num_classes", "n_classes", "out_features", "outputs"], schema.outputs)
         facts |= dict.fromkeys(["in_channels", "in_chans"], schema.shape[0] if len(schema.shape) > 1 else 1)
         facts |= {"in_features": math.prod(schema.shape)}
@@ -75,7 +75,7 @@ class Custom(Architecture):
 
 
 def choose_architecture(node: Mapping[str, Any]) -> Architecture:
-    """Never pass a node read from a saved file."""
+    """Makes the architecture that a `model` node names. This runs the named code, so never pass a saved file's node."""
     target = node.get("_target_", "???")
     if target == "???":
         raise BadInput("model._target_ is required: set it to your class, as module.Class.")

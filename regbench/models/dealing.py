@@ -8,7 +8,10 @@ from regbench.models.shares import rows_before
 
 
 def deal(rows: Tensor, hands: int) -> Tensor:
-    """From (rows, features) to (hands, rows of each, features). Rows of zeros fill up the last round."""
+    """Deals (rows, features) out in turn, into (hands, rows of each, features).
+
+    Rows of zeros fill up the last round.
+    """
     if served := rows_before(rows.shape[0]) % hands:  # another process has the start of this round
         rows = F.pad(rows, (0, 0, served, 0))
     if missing := -rows.shape[0] % hands:
@@ -17,7 +20,7 @@ def deal(rows: Tensor, hands: int) -> Tensor:
 
 
 def collect(dealt: Tensor, rows: int) -> Tensor:
-    """The inverse of `deal`."""
+    """Undoes `deal`, and returns the rows in their first order."""
     served = rows_before(rows) % dealt.shape[0]
     return dealt.transpose(0, 1).flatten(0, 1)[served : served + rows]
 

@@ -12,7 +12,10 @@ DROP_RATES = {"StochasticDepth": "p", "DropPath": "drop_prob", "DropBlock2d": "d
 
 
 def dropout_calls(traced: Trace) -> list[Operation]:
-    """The model's own calls that drop values. A rate of zero marks a place only where no dropout layer does."""
+    """Returns the model's direct calls of functions that drop values.
+
+    A dropout call with a rate of zero counts only if the model has no dropout layers.
+    """
     has_layers = bool(traced.layers(DROPOUT))
 
     def marks_a_place(operation: Operation) -> bool:
@@ -52,7 +55,7 @@ def switch_off_dropping(model: nn.Module, calls: list[Operation]) -> bool:
 
 
 def _drops_inside(layer: nn.RNNBase | nn.MultiheadAttention) -> bool:
-    """A recurrent layer drops between its stacked layers. Attention counts only if its author gave it a rate."""
+    """Whether the layer has dropout inside it: a recurrent layer if it is stacked, and attention if it has a rate."""
     return layer.num_layers > 1 if isinstance(layer, nn.RNNBase) else layer.dropout > 0
 
 

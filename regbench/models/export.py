@@ -1,4 +1,4 @@
-"""A saved model as ONNX or a `torch.export` program, with a description of its inputs and outputs."""
+"""Exports a saved model as ONNX or a `torch.export` program, with a description of its inputs and outputs."""
 
 import io
 import logging
@@ -26,7 +26,7 @@ Runner = Callable[[Tensor], Tensor]
 
 
 def export(model: TrainedModel, suffix: str) -> tuple[bytes, float]:
-    """The file's content, and by how much its outputs differ from the model's when it is run."""
+    """Returns the exported file's content, and by how much its outputs differ from the model's when it is run."""
     model = model.to(memory_format=torch.contiguous_format).requires_grad_(False)
     with _quietly(), refusing(f"This model cannot be exported as {suffix}"):
         content, run = (_as_onnx if suffix == ".onnx" else _as_program)(_traced(model))
@@ -40,7 +40,10 @@ def export(model: TrainedModel, suffix: str) -> tuple[bytes, float]:
 
 
 def exported_schema(model: TrainedModel) -> Schema:
-    """A model of text takes as many tokens as `predict` reads, which may be more than its data had."""
+    """Returns the schema to export with.
+
+    A model of text takes as many tokens as `predict` reads, which may be more than its data had.
+    """
     if "max_tokens" in model.schema.preparation and getattr(model.network.body, "ignores_padding", False):
         return replace(model.schema, shape=(model.schema.preparation["max_tokens"],))
     return model.schema
@@ -55,7 +58,7 @@ def _traced(model: TrainedModel) -> ExportedProgram:
 
 
 def _as_program(program: ExportedProgram) -> tuple[bytes, Runner]:
-    for node in program.graph.nodes:  # paths of this machine, which nobody else needs
+    for node in program.graph.nodes:  # stack traces hold local paths, which nobody else needs
         node.meta.pop("stack_trace", None)
     torch.export.save(program, file := io.BytesIO())
     return file.getvalue(), program.module()
@@ -78,7 +81,7 @@ def _as_onnx(traced: ExportedProgram) -> tuple[bytes, Runner]:
 
 
 def _inputs(schema: Schema, count: int) -> Tensor:
-    """Random ones, with the data's own statistics."""
+    """Returns random inputs with the data's own mean and spread, or random ids for a model of tokens."""
     if schema.kind == "tokens":
         ids = torch.randint(schema.vocabulary, (count, *schema.shape), generator=torch.Generator().manual_seed(count))
         if schema.padding is not None:
@@ -91,7 +94,7 @@ def _inputs(schema: Schema, count: int) -> Tensor:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporters warn of their own internals."""
+    """Silences the warnings that the exporters give about their own internals."""
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):

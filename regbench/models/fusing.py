@@ -1,4 +1,4 @@
-"""When a fused path must step aside, because ordinary PyTorch code could tell it from the plain one.
+"""Tells when a fused path must not be used, because ordinary PyTorch code could tell it from the plain one.
 
 torch has no public way to ask these questions, so its private names are gathered here.
 """
@@ -37,7 +37,7 @@ def is_transformed() -> bool:
 
 
 def may_read(values: Tensor) -> bool:
-    """Whether work may be cut to fit these values. A GPU would be waited for, and an export be tied to them."""
+    """Whether these values may be read to skip work. Reading would stall a GPU, and would tie an export to them."""
     return values.is_cpu and not is_recording() and not is_transformed()
 
 
@@ -47,7 +47,7 @@ def needs_plain_backward(gradient: Tensor) -> bool:
 
 
 def plain_gradients(function: Callable[..., Tensor], inputs: Sequence[Tensor], gradient: Tensor) -> list[Tensor | None]:
-    """What reaches each input when autograd follows `function`, the plain form of a fused operation."""
+    """Returns the gradient of each input through `function`, the plain form of a fused operation."""
     create_graph = torch.is_grad_enabled()
     with torch.enable_grad():
         inputs = [x.view_as(x) for x in inputs]  # so that one input does not count as a path to another

@@ -85,7 +85,7 @@ class HuggingFace(Architecture):
         return _import_transformers().AutoConfig.for_model(**keys)
 
     def _check_is_encoder(self, model_type: str) -> None:
-        """Only these are built, since other types may load further models by name."""
+        """Refuses any model type but a plain text encoder, since other types may load further models by name."""
         from transformers.models.auto import configuration_auto, modeling_auto
 
         is_masked = model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
@@ -110,7 +110,7 @@ class HuggingFace(Architecture):
 
     @contextmanager
     def _fetching(self) -> Iterator[Any]:
-        """transformers would draw progress bars, and list the weights of the head that is left behind."""
+        """Yields the transformers module, with its progress bars and warnings off, and turns errors into refusals."""
         transformers = _import_transformers()
         logging, advice = transformers.logging, "Check the name and the network, or give a folder that holds the model."
         verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()

@@ -43,11 +43,14 @@ class LibraryModel(Architecture):
 
     @abstractmethod
     def published(self) -> Published:
-        """Refuses any name outside the library's own list, so that a name in a saved file cannot fetch other code."""
+        """Returns the inputs that the model was made for.
+
+        It refuses any name outside the library's own list, so that a name in a saved file cannot fetch other code.
+        """
 
     @abstractmethod
     def create(self, outputs: int, download: bool) -> tuple[nn.Module, list[nn.Module]]:
-        """The model, and the new heads that the library has given it, if any."""
+        """Returns the model, and the new heads that the library has given it, if any."""
 
     @property
     def fine_tunes(self) -> bool:
@@ -108,7 +111,7 @@ class LibraryModel(Architecture):
 
 
 class Entrance(nn.Module):
-    """From the data's standardized images to the size, colours and statistics that the model expects."""
+    """Converts the data's standardized images to the size, colours and statistics that the model expects."""
 
     scale: Tensor
     shift: Tensor

@@ -19,7 +19,10 @@ ADVICE = "Make it narrower or shallower, or its inputs smaller."
 
 @contextmanager
 def within_memory() -> Iterator[None]:
-    """Counts the values of each new tensor before it is allocated. It also serves as a decorator."""
+    """Refuses a model that outgrows memory, by counting each new tensor's values before it is allocated.
+
+    It serves as a `with` block or as a decorator.
+    """
     with _Budget(virtual_memory().total):
         yield
 

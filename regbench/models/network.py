@@ -1,4 +1,4 @@
-"""What every architecture is wrapped in, and the places that it leaves open for regularizers."""
+"""The `Network` that wraps every architecture, and the sites in a model at which regularizers act."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -26,7 +26,7 @@ MODELS_FOR = {
 
 
 class Architecture(ABC):
-    """The keys under `model`, as a dataclass."""
+    """A kind of model that can be built for a data set. Each subclass is a dataclass of the keys under `model`."""
 
     @property
     def fine_tunes(self) -> bool:
@@ -39,26 +39,26 @@ class Architecture(ABC):
         return None
 
     def prepared(self, data: Dataset) -> Dataset:
-        """The data as this model takes it, which differs only if the model brings a tokenizer."""
+        """Returns the data as this model takes it, which differs only if the model brings a tokenizer."""
         return data
 
     def for_data(self, schema: Schema) -> "Architecture":
-        """Itself, with any `auto` replaced by what suits the data."""
+        """Returns this architecture with any `auto` replaced by what suits the data."""
         return self
 
     @abstractmethod
     def build(self, schema: Schema, norm: Norm) -> nn.Module:
-        """A module from standardized inputs to `schema.outputs` numbers."""
+        """Builds a module that maps standardized inputs to `schema.outputs` numbers."""
 
     def rebuild(self, schema: Schema, norm: Norm) -> nn.Module:
-        """The same module, for saved weights to go into. It downloads nothing."""
+        """Builds the same module for saved weights to be loaded into, without downloading anything."""
         return self.build(schema, norm)
 
     def fit_inputs(self, model: "Network", train: Split) -> None:  # noqa: B027 (most models need nothing)
-        """Sets what the new model takes from train's inputs before any training."""
+        """Fits the parts of a new model that depend on the train split's inputs, before any training."""
 
     def check_batch(self, examples: int) -> None:  # noqa: B027
-        """Refuses to train on so few examples at once, if it cannot."""
+        """Refuses a batch of this many examples if it is too small for the model to train on."""
 
     def image_shape(self, schema: Schema) -> tuple[int, ...]:
         if schema.kind != "images":
@@ -78,7 +78,7 @@ class Site(nn.Module):
         self.functions: list[Callable[[Tensor], Tensor]] = []
 
     def attach(self, function: Callable[[Tensor], Tensor]) -> None:
-        """`function` runs after those that were attached before it. It must not change its input in place."""
+        """Adds a function to run after those already attached. It must not change its input in place."""
         self.functions.append(function)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -89,7 +89,7 @@ class Site(nn.Module):
 
 
 class HiddenLayer(Site):
-    """The whole output of a hidden layer or block: no path from the input to the output goes around it.
+    """A site at the whole output of a hidden layer or block: no path from the input to the output goes around it.
 
     Units are (batch, units), a feature map is (batch, channels, *positions), and tokens are (batch, *positions, width).
     """
@@ -100,11 +100,11 @@ class HiddenLayer(Site):
 
 
 class HiddenUnits(Site):
-    """Where dropout goes."""
+    """A site at which dropout acts."""
 
 
 class LayerWithDropout(HiddenLayer, HiddenUnits):
-    """A whole hidden layer where dropout goes too."""
+    """A site that is a whole hidden layer, and at which dropout acts too."""
 
 
 class InnerDropout(nn.Module):
@@ -117,7 +117,7 @@ class InnerDropout(nn.Module):
 
 
 class ResidualBranch(Site):
-    """Where stochastic depth goes: the end of a branch of the block with this number, counted from 1."""
+    """A site at which stochastic depth acts: the end of a branch in block number `block`, counted from 1."""
 
     def __init__(self, block: int) -> None:
         super().__init__()
@@ -173,9 +173,9 @@ class Network(nn.Module):
         return None if self._table_path is None else cast(nn.Embedding, self.body.get_submodule(self._table_path))
 
     def embed(self, inputs: Tensor) -> Tensor:
-        """Inputs that can be blended and moved: embeddings in place of ids, and any other inputs as they are.
+        """Returns inputs that can be blended and perturbed: embeddings in place of ids, and other inputs as they are.
 
-        Padding is a vector of zeros, and such a vector is padding. The embeddings lead back to the table, so take
+        Padding becomes zeros, and a vector of zeros counts as padding. The embeddings lead back to the table, so take
         them afresh for each backward pass: in the `loss` stage, or with `Regularizer.on_embeddings`.
         """
         if not self.vocabulary or inputs.ndim == 3:
@@ -189,7 +189,7 @@ class Network(nn.Module):
         return self.on_examples(self._trimmed(inputs.long()) if are_ids else inputs)
 
     def on_examples(self, inputs: Tensor) -> Tensor:
-        """The part of `forward` that needs no look at the whole batch, and that processes can share."""
+        """Runs the part of `forward` that needs no look at the whole batch, and that processes can therefore share."""
         if self.vocabulary:
             return self._from_embeddings(inputs) if inputs.ndim == 3 else self._run(inputs)
         if self.mean.is_mps:
@@ -197,7 +197,7 @@ class Network(nn.Module):
         return self._run((inputs - self.mean) / self.std if self.standardize else inputs)
 
     def _trimmed(self, ids: Tensor) -> Tensor:
-        """Without the last places, where the whole batch is padding."""
+        """Cuts off the last places where the whole batch is padding, if the model ignores padding."""
         if self.padding is None or not getattr(self.body, "ignores_padding", False) or not fusing.may_read(ids):
             return ids
         used = ids.ne(self.padding).any(0).nonzero()

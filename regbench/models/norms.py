@@ -16,7 +16,7 @@ from regbench.settings import Count
 
 
 class BatchNormLayer(nn.modules.batchnorm._BatchNorm):
-    """What our batch norms add to torch's classes."""
+    """The base of our batch norms, which take inputs of any rank and avoid a wrong gradient on MPS."""
 
     single_position = False  # each example gives a channel only one value
 
@@ -55,7 +55,7 @@ class GroupNormLayer(nn.GroupNorm):
 
 
 def normalize_and_pool(norm: nn.Module, x: Tensor, window: Window) -> Tensor:
-    """The max pool of `norm(x)`. Where no other code could notice, it pools first, which is faster."""
+    """Returns the max pool of `norm(x)`. Where no other code could notice, it pools first, which is faster."""
     if not _can_pool_first(norm, x):
         return cpu_kernels.max_pool(norm(x), window)
     if isinstance(norm, GroupNormLayer):
@@ -75,13 +75,13 @@ def _can_pool_first(norm: Any, x: Tensor) -> bool:
 
 
 class Norm(ABC):
-    """The keys under `norm`."""
+    """A choice of normalization. Each subclass is a dataclass of the keys under `norm`."""
 
     cancels_bias = False  # true if it subtracts each channel's own mean, which makes a bias before it useless
 
     @abstractmethod
     def layer(self, channels: int, size: tuple[int, ...] = ()) -> nn.Module:
-        """The layer for this many channels, on feature maps of this size."""
+        """Makes the norm layer for this many channels, on feature maps of this size."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class BatchNorm(Norm):
 
 @dataclass(frozen=True)
 class OwnNorm(BatchNorm):
-    """What the model was published with: batch norm, unless the architecture knows otherwise."""
+    """The norm that the model was published with: batch norm, unless the architecture knows otherwise."""
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,10 @@ def _grouped(setting: str, groups: int, channels: int, size: tuple[int, ...]) ->
 
 
 def before_norm(layer: nn.Linear | nn.Conv2d, norm: Norm) -> nn.Module:
-    """Drops a bias that the norm would cancel. It is drawn first, so that every norm starts from the same weights."""
+    """Drops the layer's bias if the norm would cancel it.
+
+    The bias is drawn all the same, so that the model starts from the same weights under every norm.
+    """
     if norm.cancels_bias:
         layer.register_parameter("bias", None)
     return layer

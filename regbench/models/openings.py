@@ -30,7 +30,7 @@ RATE_ARGUMENTS = {
 
 @dataclass(frozen=True)
 class Opening:
-    """A site, which is always shown the batch first."""
+    """A site in a foreign model. Values are turned so that the site always gets the batch as their first axis."""
 
     site: Site
     batch_axis: int = 0
@@ -53,7 +53,7 @@ class Openings(nn.Module):
         super().__init__()
         self.sites = nn.ModuleList()
         self.at_calls: dict[Address, list[Opening]] = {}
-        # By the torch function and its caller, so that a call which the trace did not reach is caught as well.
+        # Keyed by the torch function and its caller, so that a call which the trace did not reach is caught as well.
         self.dropout_calls: dict[tuple[str, tuple[str, str]], HiddenUnits | InnerDropout] = {}
         self.drops_when_scoring = False
 
@@ -78,7 +78,7 @@ class Openings(nn.Module):
         layer.register_forward_pre_hook(partial(_set_rate, inner))
 
     def take_over_call(self, operation: Operation) -> None:
-        """From now on, this call of a dropout function drops what `+reg=dropout` says, and nothing else."""
+        """Takes over a call of a dropout function, so that it drops what `+reg=dropout` says and nothing else."""
         if not self.has_taken_over(operation):
             self.sites.append(site := InnerDropout() if operation.name in RATE_ARGUMENTS else HiddenUnits())
             self.dropout_calls[operation.name, operation.address.caller] = site
@@ -87,7 +87,7 @@ class Openings(nn.Module):
         return (operation.name, operation.address.caller) in self.dropout_calls
 
     def watching(self, root: CodeType) -> AbstractContextManager[Any]:
-        """The context for one forward pass, whose outermost `forward` has the code `root`."""
+        """Returns the context for one forward pass, whose outermost `forward` has the code `root`."""
         names = {address.name for address, found in self.at_calls.items() if any(one.in_use for one in found)}
         if self.training or self.drops_when_scoring:
             names |= {name for name, _ in self.dropout_calls}

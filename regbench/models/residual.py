@@ -152,7 +152,10 @@ def _conv(channels: int, width: int, kernel: int, stride: int | tuple[int, int] 
 
 
 def _strides(size: Size, stride: int) -> tuple[int, int]:
-    """A stride across a map one pixel wide changes nothing, yet leaves garbage in oneDNN's bfloat16 gradient."""
+    """Returns a convolution's strides down and across, with no stride across a map that is one pixel wide.
+
+    Such a stride changes nothing, yet leaves garbage in oneDNN's bfloat16 gradient.
+    """
     return stride, min(stride, size[1])
 
 

@@ -1,4 +1,4 @@
-"""What each parameter of a model is for. That follows from the layer that holds it, or else from how it is used."""
+"""Works out what each parameter of a model is for, from the layer that holds it or else from how it is used."""
 
 import math
 from collections import defaultdict
@@ -13,7 +13,7 @@ from regbench.models.tracing import LOOKUPS, PRODUCTS, WHOLE_LAYERS, Operation, 
 Role = Literal["weights", "biases", "norms"]
 
 NORM_LAYERS = (nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm)
-# Their weights have a column for each unit. Those of the other layers have a row.
+# The weights of COLUMN_LAYERS have a column for each unit, and those of ROW_LAYERS have a row.
 COLUMN_LAYERS = (nn.modules.conv._ConvTransposeNd, nn.Embedding, nn.EmbeddingBag)
 ROW_LAYERS = (nn.Linear, nn.Bilinear, nn.modules.conv._ConvNd, nn.RNNBase, nn.RNNCellBase, nn.MultiheadAttention)
 # torch's older weight_norm, spectral_norm and pruning compute a layer's `weight` from parameters with these endings.
@@ -23,7 +23,7 @@ STATISTICS = ("mean", "var", "std", "norm")  # words in the names of the torch f
 
 class Use(NamedTuple):
     role: Role
-    # Of weights: the axes that count their units. Along the others lie one unit's incoming weights. None if unknown.
+    # For weights, the axes that count their units, or None if unknown. The others run over a unit's incoming weights.
     unit_axes: tuple[int, ...] | None = None
 
 
@@ -38,12 +38,12 @@ class Held(NamedTuple):
 
     @property
     def own_path(self) -> str:
-        """As the model's author would write it, without our wrappers."""
+        """The tensor's path as the model's author would write it, without our wrappers."""
         return self.path.removeprefix("body.").removeprefix("model.")
 
 
 def parameters_by_role(model: nn.Module) -> dict[str, list[Tensor]]:
-    """What is learned: `weights` (matrices and kernels), `norms` (scales and shifts), and `biases` (all the rest)."""
+    """Sorts learned parameters into `weights` (matrices, kernels), `norms` (scales, shifts) and `biases` (others)."""
     role_of: dict[Tensor, Role] = {}
     for held in held_tensors(model):
         for parameter in held.parameters:
@@ -128,7 +128,7 @@ def _has_scale(layer: nn.Module) -> bool:
 
 
 def _as_weights(operation: Operation, parameter: Tensor) -> Use | None:
-    """The parameter's use, if this operation weighs its inputs by it."""
+    """Returns the parameter's use if this operation weighs its inputs by it, or else None."""
     if LOOKUPS.fullmatch(operation.name):
         return Use("weights", tuple(range(1, parameter.ndim)))  # as if it multiplied one-hot inputs
     if WHOLE_LAYERS.fullmatch(operation.name):
@@ -151,7 +151,7 @@ def _as_weights(operation: Operation, parameter: Tensor) -> Use | None:
 
 
 def _reach(operation: Operation, parameter: Tensor, fill: float) -> Tensor:
-    """Which of the parameter's values reach the operation's first output, if all its inputs equal `fill`."""
+    """Marks the parameter's values that affect the operation's first output, if all its inputs equal `fill`."""
     inputs = {source.tensor for source in operation.sources}
 
     def filled(argument: Any) -> Any:

@@ -84,7 +84,7 @@ def save(path: Path, model: Saved, architecture: Architecture, norm: Norm, sourc
 
 
 def read_model(path: str | PathLike[str]) -> Saved:
-    """What the file holds. Nothing is built, so no code is run."""
+    """Reads what a saved model's file holds. Nothing is built, so no code is run."""
     file = model_file(path)
     with _unless_damaged(file):
         if not is_sound_archive(file):
@@ -96,9 +96,9 @@ def read_model(path: str | PathLike[str]) -> Saved:
 
 
 def load(path: str | PathLike[str], trust: bool = False) -> TrainedModel:
-    """The model of a run folder or a `model.pt`, on the CPU in eval mode.
+    """Loads the model of a run folder or a `model.pt`, on the CPU in eval mode.
 
-    A model that is not regbench's, torchvision's or timm's needs `trust`, since the class that the file names is run.
+    A model or norm of the user's own needs `trust`, since the class that the file names is run.
     """
     file = model_file(path)
     schema, weights, trained_on, parts = read_model(file)

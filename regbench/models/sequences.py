@@ -103,7 +103,7 @@ class TextConvolutions(nn.Module):
         return self.head(self.pooled((tokens * present).max(1).values.relu()))
 
     def _convolved(self, tokens: Tensor, places: Tensor) -> Tensor:
-        """The features of the windows around these places, which count through the whole batch."""
+        """Returns the features of the windows around `places`, which are numbered through the whole flattened batch."""
         margin = max(self.kernels) // 2
         in_one_row = F.pad(tokens, (0, 0, margin, margin)).flatten(0, 1)
         centres = places + margin * (1 + 2 * (places // tokens.shape[1]))

@@ -1,4 +1,4 @@
-"""A process's share of a batch, where several processes train one run, and the ways between it and the whole.
+"""A process's share of a batch, where several processes train one run, and how shares are taken and gathered.
 
 Each process differentiates the sum of all the processes' losses. The mean of their gradients is then the batch's.
 """
@@ -35,7 +35,10 @@ class Share:
         return _Take.apply(whole, self)
 
     def gather(self, own: Tensor) -> Tensor:
-        """The result has the same layout in memory, since dropout's masks are drawn in that order."""
+        """Joins every process's rows into the whole batch.
+
+        The result has the same layout in memory as `own`, since dropout's masks are drawn in that order.
+        """
         padded = torch.empty_permuted((self.whole, *own.shape[1:]), own.dim_order(), dtype=own.dtype, device=own.device)
         padded.zero_()[self.rows] = own
         return _Sum.apply(padded)
@@ -45,12 +48,15 @@ current_share: ContextVar[Share | None] = ContextVar("share", default=None)  # s
 
 
 def sum_over_shares(values: Tensor) -> Tensor:
-    """For a layer that takes statistics of the batch. In a run of one process it gives `values` back."""
+    """Sums the values over the processes, for a layer that takes batch statistics. A single process gets them back."""
     return _Sum.apply(values) if current_share.get() else values
 
 
 def rows_before(rows: int) -> int:
-    """For a layer that goes by a row's place in the batch, and has `rows` of them: how many earlier shares hold."""
+    """Returns how many rows the earlier processes hold, given that this process holds `rows`.
+
+    A layer needs this if it treats a row according to its place in the whole batch.
+    """
     share = current_share.get()
     return rows // share.size * share.rows.start if share else 0
 
@@ -63,7 +69,7 @@ def add_up(values: Tensor) -> None:
 
 @contextmanager
 def exchanging() -> Iterator[None]:
-    """Wraps a call of torch.distributed, whose errors speak of sockets."""
+    """Turns the errors of a torch.distributed call, which speak of sockets, into `ProcessLost`."""
     try:
         yield
     except RuntimeError as error:
@@ -85,7 +91,7 @@ class _Sum(torch.autograd.Function):
 
 
 class _Take(torch.autograd.Function):
-    """A process's own rows. Every process gets the gradient of all the rows, which an attack needs."""
+    """Takes a process's own rows. Every process gets the gradient of all the rows, which an attack needs."""
 
     @staticmethod
     def forward(ctx: Any, whole: Tensor, share: Share) -> Tensor:

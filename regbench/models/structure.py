@@ -22,21 +22,21 @@ class Place(NamedTuple):
 
     @property
     def batch_axis(self) -> int:
-        """torch's transformers and recurrent layers take the batch second, unless they are told otherwise."""
+        """The axis that holds the batch. In torch's transformers and recurrent layers it is the second by default."""
         shape = self.value.shape
         return 1 if len(shape) > 2 and shape[0] != EXAMPLES and shape[1] == EXAMPLES else 0
 
 
 def last_layer(traced: Trace) -> nn.Module | None:
-    """The module that applies the last weights on the way to the outputs."""
+    """Returns the module that applies the last weights on the way to the outputs."""
     makers = [value.made_by for value in traced.values if value.made_by and value.made_by.applies_weights]
     return makers[-1].layer if makers else None
 
 
 def residual_branches(traced: Trace) -> list[Place]:
-    """The end of each branch that is added to a shorter path from the input, in the order in which they run."""
+    """Returns the end of each branch that is added to a shorter path from the input, in the order in which they run."""
     layer_outputs, bottlenecks = {call.value for call in traced.calls}, set(_bottlenecks(traced))
-    shortcuts: dict[Value, Value] = {}  # by the sum
+    shortcuts: dict[Value, Value] = {}  # each residual sum's shortcut
     ends: dict[Value, Operation] = {}
     for total in traced.values:
         if not total.made_by or total.made_by.name not in SUMS or len(set(total.made_by.sources)) != 2:
@@ -68,7 +68,7 @@ def residual_branches(traced: Trace) -> list[Place]:
 
 
 def block_numbers(model: nn.Module, branches: list[Place]) -> list[int]:
-    """Counted from 1. Branches with one parent share a number, as the two of a transformer's block do."""
+    """Returns each branch's block number, from 1. Branches with one parent share it, as in a transformer's block."""
 
     def block_of(place: Place) -> object:
         if isinstance(place.at, Operation):
@@ -85,7 +85,7 @@ def block_numbers(model: nn.Module, branches: list[Place]) -> list[int]:
 
 
 def hidden_layers(traced: Trace) -> list[tuple[Place, Carried]]:
-    """Between each layer or block with weights and the next, the last value that every path goes through.
+    """Finds the last value that every path goes through between each layer or block with weights and the next.
 
     Where a feature map or tokens are pooled into units, there are two: before and after.
     """
@@ -110,7 +110,7 @@ def hidden_layers(traced: Trace) -> list[tuple[Place, Carried]]:
 
 
 def _bottlenecks(traced: Trace) -> list[Value]:
-    """The values that every path from the input to the outputs goes through."""
+    """Returns the values that every path from the input to the outputs goes through."""
     at_depth = Counter(value.depth for value in traced.values)
     changes = [0] * (max(at_depth, default=0) + 1)
     for value in traced.values:
@@ -129,7 +129,7 @@ def _feeds(early: Value, late: Value) -> bool:
 
 
 def _computing(value: Value) -> Operation | None:
-    """The call that made the value, unless it only rearranged a feature map or tokens."""
+    """Returns the call that made the value, unless it only rearranged a feature map or tokens."""
     if not value.made_by or not value.made_by.replaceable:
         return None
     is_rearranged = value.tensor._is_view() and math.prod(value.shape) == math.prod(value.sources[0].shape)
@@ -141,7 +141,10 @@ def _has_positions(place: Place) -> bool:
 
 
 def _carried(place: Place) -> Carried:
-    """A feature map has the width of the last layer as its second axis, and tokens have it as their last."""
+    """Tells whether the value holds units, a feature map or tokens.
+
+    A feature map has the width of the last layer as its second axis, and tokens have it as their last.
+    """
     shape, weighted = place.value.shape, place.value
     if len(shape) == 2:
         return "units"

@@ -1,4 +1,4 @@
-"""Replacing layers of a model that we did not write: its first convolution, its head and its norms."""
+"""Replaces layers of a model that we did not write: its first convolution, its head and its norms."""
 
 import copy
 import math
@@ -24,7 +24,10 @@ def swap(model: nn.Module, old: nn.Module, new: nn.Module) -> None:
 
 
 def fit_channels(model: nn.Module, channels: int) -> None:
-    """The first convolution's colour filters are repeated, and scaled to keep the size of its output."""
+    """Makes the first convolution take `channels` channels.
+
+    Its colour filters are repeated, and scaled to keep the size of its output.
+    """
     conv = next((module for module in model.modules() if isinstance(module, nn.Conv2d)), None)
     if conv is not None:
         repeated = conv.weight.detach().repeat(1, math.ceil(channels / conv.in_channels), 1, 1)[:, :channels]
@@ -32,7 +35,7 @@ def fit_channels(model: nn.Module, channels: int) -> None:
 
 
 def unshare_buffers(model: nn.Module) -> None:
-    """The values of a buffer made by `expand` share memory, so nothing could be loaded or copied into it."""
+    """Gives each buffer that was made by `expand` memory of its own, so that values can be loaded or copied into it."""
     for buffer in model.buffers():
         if not nn.parameter.is_lazy(buffer) and buffer.layout == torch.strided and 0 in buffer.stride():
             buffer.data = buffer.contiguous()
@@ -50,7 +53,10 @@ def fresh_head(head: nn.Module, outputs: int) -> nn.Module:
 
 
 def drop_idle_strides(traced: Trace) -> None:
-    """A stride across a map one pixel wide changes nothing, yet leaves garbage in oneDNN's bfloat16 gradient."""
+    """Removes a convolution's stride across a map that is one pixel wide.
+
+    Such a stride changes nothing, yet leaves garbage in oneDNN's bfloat16 gradient.
+    """
     for first in traced.layers(nn.Conv2d):
         conv: Any = first.module
         narrow = all(call.given[-1:] == (1,) for call in traced.calls if call.module is conv)
@@ -70,13 +76,13 @@ def swap_norms(model: nn.Module, traced: Trace, norm: Norm, name: str) -> None:
 
 
 def norms_called_as_functions(traced: Trace) -> list[str]:
-    """The names of the norms that the model calls outside torch's layers, where they cannot be replaced."""
+    """Returns the names of the norms that the model calls outside torch's layers, where they cannot be replaced."""
     outside = [operation for operation in traced.operations if not isinstance(operation.layer, NORM_LAYERS)]
     return sorted({operation.name for operation in outside if operation.sources} & NORM_FUNCTIONS)
 
 
 def _stays(call: Call, norm: Norm) -> bool:
-    """Under norm=layer, a layer norm over each token's own channels is kept, as it is in our `vit`."""
+    """Whether this norm layer is kept. Under norm=layer, one over each token's own channels is, as in our `vit`."""
     return isinstance(norm, LayerNorm) and isinstance(call.module, nn.LayerNorm) and _has_channels_last(call.module)
 
 
@@ -86,7 +92,7 @@ def _has_channels_last(layer: nn.Module) -> bool:
 
 
 class SwappedNorm(nn.Module):
-    """Our norm in place of theirs. It takes over the learned scale and shift, and any activation built into theirs."""
+    """Our norm in place of a model's own. It takes over the learned scale and shift, and any built-in activation."""
 
     contiguous = False
 

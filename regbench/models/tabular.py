@@ -58,7 +58,7 @@ class Tabular(Architecture):
 
 
 class Ensemble(nn.Module):
-    """Row r goes to member r of all, counted round and round, and member m belongs to network m, counted likewise.
+    """The tabular model, which deals the rows to its members in turn, and the members to its networks in turn.
 
     The networks share nothing that is learned, but for the norms.
     """

@@ -13,7 +13,7 @@ EMBEDDING_STD = 0.1  # torch's own 1 would leave a rare word's vector mostly noi
 
 
 class Embedding(nn.Embedding):
-    """Padding is embedded as zeros, and stays so."""
+    """A table of token embeddings in which padding is zeros, and stays so in training."""
 
     def __init__(self, schema: Schema, width: int) -> None:
         if schema.kind != "tokens":
@@ -25,13 +25,13 @@ class Embedding(nn.Embedding):
         self.weight.detach().mul_(EMBEDDING_STD)
 
     def presence(self, ids: Tensor) -> Tensor:
-        """(batch, length, 1): 1 for a token and 0 for padding."""
+        """Returns a mask of shape (batch, length, 1) that is 1 for a token and 0 for padding."""
         padding = -1 if self.padding_idx is None else self.padding_idx
         return (ids != padding).unsqueeze(2).to(self.weight.dtype)
 
 
 class AsIds(nn.Module):
-    """The entrance of a model that we did not write. The zeros on which it is traced become a real token's id."""
+    """The entrance of a foreign model of tokens. It turns the zeros that a trace feeds in into a real token's id."""
 
     def __init__(self, schema: Schema) -> None:
         super().__init__()
@@ -42,7 +42,7 @@ class AsIds(nn.Module):
 
 
 class TokenLayer(HiddenLayer):
-    """A hidden layer of tokens. Regularizers see padding as zeros there, and what they put in its place counts."""
+    """A hidden layer of tokens. Regularizers see padding as zeros, and a place that they fill becomes a real token."""
 
     def __init__(self) -> None:
         super().__init__("tokens")
@@ -87,7 +87,7 @@ class MaskedNorm(nn.Module):
 
 
 class EveryPlace(nn.Module):
-    """The embeddings of the first `length` places side by side."""
+    """Flattens the embeddings of the first `length` places into one row, cutting or padding to that length."""
 
     def __init__(self, length: int) -> None:
         super().__init__()

@@ -17,7 +17,7 @@ EXAMPLES = 2  # in the batch that is traced
 PRODUCTS = re.compile(r"(bi)?linear|conv.*|(add|b|addb|badd)?m[mv]|.*matmul.*|einsum|tensordot|dot|inner")
 LOOKUPS = re.compile(r"embedding(_bag)?|__getitem__|index_select")
 WHOLE_LAYERS = re.compile(r"(lstm|gru|rnn_tanh|rnn_relu)(_cell)?|multi_head_attention_forward")
-# These take only a shape or a type from a tensor: from any argument, or from those after the first.
+# BLANKS take only a shape or a type from their arguments, and CONVERSIONS from every argument after the first.
 BLANKS = re.compile(r".*_like|new_(zeros|ones|empty|full)")
 CONVERSIONS = re.compile(r"to|.*_as")
 
@@ -84,7 +84,7 @@ class Trace:
     is_random: bool
 
     def layers(self, *kinds: type) -> list[Call]:
-        """The first call of each module of these kinds."""
+        """Returns the first call of each module of these kinds."""
         first: dict[nn.Module, Call] = {}
         for call in self.calls:
             if isinstance(call.module, kinds):
@@ -93,7 +93,7 @@ class Trace:
 
 
 def trace(model: nn.Module, shape: tuple[int, ...], training: bool = False) -> Trace:
-    """Runs the model on zeros. A pass in training mode leaves no mark on it, and none on the random numbers."""
+    """Runs the model on zeros and records the pass. In training mode, the model and the random state are restored."""
     recorder = _Recorder(model)
     hooks = []
     for path, module in list(model.named_modules())[1:]:

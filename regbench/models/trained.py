@@ -19,7 +19,10 @@ VALUES_AT_ONCE = 400_000
 
 
 class TrainedModel(nn.Module):
-    """From raw inputs (images as NCHW floats in [0, 1], rows, signals or ids) to logits, or the target's values."""
+    """A saved model, which maps raw inputs to logits or to the target's values.
+
+    Raw inputs are images as NCHW floats in [0, 1], rows, signals or ids.
+    """
 
     def __init__(self, network: Network, schema: Schema, trained_on: np.ndarray) -> None:
         super().__init__()
@@ -36,7 +39,7 @@ class TrainedModel(nn.Module):
         return self.task.answers(self.network(inputs))
 
     def predict(self, examples: Any) -> np.ndarray:
-        """Each example's class name, its value in the target's units, or a 0 or 1 for each label.
+        """Returns each example's class name, its value in the target's units, or a 0 or 1 for each label.
 
         `examples` is a DataFrame, or one text or PIL image or a list of them, which get the run's own preparation; or
         it is an array of raw inputs.
@@ -44,7 +47,7 @@ class TrainedModel(nn.Module):
         return self.task.named(self.task.predictions(self._outputs(examples)))
 
     def predict_proba(self, examples: Any, temperature: float = 1) -> np.ndarray:
-        """Each example's probabilities, in the order of `classes`. `regbench eval` fits a temperature."""
+        """Returns each example's probabilities, in the order of `classes`. `regbench eval` fits a temperature."""
         temperature = convert("temperature", temperature, Positive)
         return self.task.probabilities(self.task.answers(self._outputs(examples)) / temperature).numpy()
 

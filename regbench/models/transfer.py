@@ -12,7 +12,7 @@ from regbench.models.saved import read_model
 
 
 def start_from(path: str, model: Network, data: Dataset) -> Dataset:
-    """Loads the weights into `model`, but for a last layer that served other targets. No code of the file's is run."""
+    """Loads saved weights into `model`, except a last layer that served other targets. No code in the file is run."""
     key = f"model.init_from={path}"
     try:
         saved = read_model(path)
@@ -77,5 +77,5 @@ def _vocabulary(schema: Schema) -> tuple[object, ...]:
 
 
 def _input_names(schema: Schema) -> list[str]:
-    """Only a table has any."""
+    """Returns the names of a table's inputs, or an empty list for any other data."""
     return [name for column in schema.preparation.get("columns", ()) for name in column["inputs"]]

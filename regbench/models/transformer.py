@@ -63,7 +63,7 @@ class Encoder(nn.Module):
 
 
 def waves(places: Tensor, width: int) -> Tensor:
-    """Sines and cosines of each token's place, at frequencies that fall along the width."""
+    """Returns sines and cosines of each token's place, at frequencies that fall along the width."""
     channels = torch.arange(width, device=places.device)
     odd = channels % 2
     return torch.sin(places * LONGEST_WAVE ** ((odd - channels) / width) + odd * torch.pi / 2)

@@ -54,7 +54,10 @@ class ViT(Architecture):
 
 
 def last_norm(norm: nn.Module, width: int) -> nn.Module:
-    """Instance norm is left out, since it would make the mean over the tokens the same for every example."""
+    """Returns the norm to put before the mean over the tokens, or an identity in place of instance norm.
+
+    Instance norm would make that mean the same for every example.
+    """
     is_instance_norm = any(getattr(layer, "num_groups", 0) == width for layer in norm.modules())
     return nn.Identity() if is_instance_norm else norm
 
@@ -95,7 +98,7 @@ class Attention(nn.Module):
 
 
 class Branch(nn.Sequential):
-    """Tells the layers that look across tokens which of them are `present`, where some may be padding."""
+    """A sequence of layers that tells those which look across tokens which tokens are `present`, and not padding."""
 
     def forward(self, tokens: Tensor, present: Tensor | None = None) -> Tensor:
         for layer in self:

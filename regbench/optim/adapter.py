@@ -1,4 +1,4 @@
-"""Any class of `torch.optim`, or any subclass of its `Optimizer`, behind the face of ours."""
+"""Adapts any class of `torch.optim`, or any subclass of its `Optimizer`, to our own optimizers' interface."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +17,10 @@ DECOUPLED = ("AdamW", "Adafactor", "Muon", "Lion")  # their `weight_decay` shrin
 
 @dataclass
 class TorchOptimizer(Optimizer):
-    """Weight decay is applied here and not by the class, since not every class has it or takes several groups."""
+    """A run's optimizer that wraps a torch optimizer class.
+
+    Weight decay is applied here and not by the class, since not every class has it or takes several groups.
+    """
 
     target: str
     keys: dict[str, Any]
@@ -36,7 +39,7 @@ class TorchOptimizer(Optimizer):
         self.kind = "adamw" if decoupled else "sgd" if self.make is torch.optim.SGD else "adam"
         usual = parameters["lr"].default if "lr" in parameters else None
         if self.lr == "auto" and self.kind != "sgd" and isinstance(usual, int | float) and usual != 1e-3:
-            self.lr = float(usual)  # where the class's own rate is Adam's, ours for Adam suits the task better
+            self.lr = float(usual)  # a default of 1e-3 is just Adam's, and our own `auto` rate suits better
 
     def as_config(self) -> dict[str, Any]:
         return {"_target_": self.target, "lr": self.lr, **self.keys}

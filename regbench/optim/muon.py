@@ -20,7 +20,10 @@ ADAM_STEP = 0.2  # the usual root mean square of Adam's update, which Muon's is 
 
 @dataclass
 class Muon(AdamW):
-    """Embeddings, the last layer, biases and norms take AdamW's steps, at the same rate."""
+    """Muon for the hidden weights.
+
+    Embeddings, the last layer, biases and norms take AdamW's steps, at the same rate.
+    """
 
     momentum: ShareBelowOne
 
@@ -55,7 +58,7 @@ def _hidden_weights(model: nn.Module, others: Sequence[Tensor] = ()) -> set[Tens
 
 
 def orthogonalized(matrix: Tensor) -> Tensor:
-    """The matrix with its singular values brought near 1, by Newton-Schulz iteration."""
+    """Returns the matrix with its singular values brought near 1, by Newton-Schulz iteration."""
     is_tall = matrix.shape[0] > matrix.shape[1]
     x = matrix.mT if is_tall else matrix
     x = x / x.norm().clamp(min=1e-7)

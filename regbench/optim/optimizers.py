@@ -25,7 +25,7 @@ class ParameterGroup:
 
 @dataclass
 class Optimizer:
-    """The keys under `optimizer`, and after `attach` the state of one run."""
+    """The base of the optimizers. It holds the keys under `optimizer`, and after `attach` the state of one run."""
 
     kind = "adam"  # sgd, adam or adamw: the one whose learning rate and weight decay it is most like
     lr: Positive | Auto
@@ -34,7 +34,10 @@ class Optimizer:
         """Refuses a model that it cannot train."""
 
     def attach(self, model: nn.Module, others: Sequence[Tensor] = ()) -> None:
-        """It is called again when a regularizer adds parameters. `others` are theirs, and are never decayed."""
+        """Groups the model's parameters by role, and starts their state afresh.
+
+        It is called again when a regularizer adds parameters. `others` are a regularizer's own, and are never decayed.
+        """
         if not hasattr(self, "groups"):
             self.rate = 0.0  # of the current step
             self.groups = {role: ParameterGroup([]) for role in ROLES}
@@ -51,7 +54,10 @@ class Optimizer:
             parameter.grad = None
 
     def step(self, overflowed: Tensor | None = None, recompute: Callable[[], Tensor] | None = None) -> None:
-        """Moves nothing if `overflowed` is 1. `recompute` takes the gradients again, for an optimizer that needs to."""
+        """Updates the parameters from their gradients, unless `overflowed` is 1.
+
+        `recompute` takes the gradients again, for an optimizer that needs to.
+        """
         by_decay: dict[float, list[Tensor]] = {}
         for group in self._all_groups:
             by_decay.setdefault(group.decay, []).extend(p for p in group.parameters if p.grad is not None)
@@ -74,7 +80,10 @@ class Optimizer:
         """Moves these parameters, which share one decay."""
 
     def reach(self, parameter: Tensor) -> Tensor | float | None:
-        """How far a steady gradient of 1 moves each value in a step, if that is known. A proximal step needs it."""
+        """Returns how far a steady gradient of 1 moves each value in a step, or None if unknown.
+
+        Proximal steps need it.
+        """
         return None
 
     @property

@@ -15,7 +15,7 @@ class Schedule(ABC):
         return int(self.warmup * steps)
 
     def factor(self, step: int, steps: int) -> float:
-        """The share of `optimizer.lr` for the step after `step` others, in a run of `steps`."""
+        """Returns the share of `optimizer.lr` to use once `step` steps are done, in a run of `steps`."""
         warmup = self.warmup_steps(steps)
         return (step + 1) / warmup if step < warmup else self.after_warmup(step, warmup, steps)
 

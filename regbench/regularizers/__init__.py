@@ -1,4 +1,4 @@
-"""The regularizers, one file a family. A user's own subclasses `Regularizer`."""
+"""The regularizers, with one file for each family. To write your own, subclass `Regularizer`."""
 
 from regbench.regularizers.base import Batch, Objective, Outcome, Regularizer, Review
 from regbench.regularizers.plan import Plan

@@ -75,7 +75,10 @@ class Attack(Regularizer):
         )
 
     def measure(self, model: nn.Module, scorer: Scorer, rng: Stream) -> dict[str, float]:
-        """Always under PGD, so that a model which has only learned to defeat a weaker attack shows it."""
+        """Returns the figures on a sample of dev under attack.
+
+        The attack is always PGD, which exposes a model that has only learned to defeat a weaker one.
+        """
         if "dev" not in scorer.splits:
             return {}
 

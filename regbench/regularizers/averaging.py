@@ -28,7 +28,10 @@ class Averaging(Regularizer):
 
     @abstractmethod
     def share(self, step: int) -> float:
-        """How far the average moves toward the weights after this step, counted from 1. It is 1 the first time."""
+        """Returns how far the average moves toward the weights after this step, counted from 1.
+
+        It is 1 the first time.
+        """
 
     def adapt(self, plan: Plan) -> None:
         with refusing(f"+reg={self.name} cannot act here: it keeps a copy of the model, and making one fails"):
@@ -46,7 +49,10 @@ class Averaging(Regularizer):
 
     @cached_property
     def average(self) -> nn.Module:
-        """It is made on first use, by when every regularizer has made its changes to the model."""
+        """The copy of the model that holds the averaged weights.
+
+        It is made on first use, by when every regularizer has made its changes to the model.
+        """
         return copy_of(self.model, shared=self.stack)
 
     @cached_property
@@ -71,7 +77,7 @@ class Averaging(Regularizer):
         return self.average
 
     def _fit_batch_norm(self) -> None:
-        """Statistics gathered under the moving weights do not fit their average."""
+        """Refits the average's batch norms to recent inputs, since the moving weights' statistics do not suit it."""
         layers = self.average.train().modules()  # a frozen layer stays in eval mode, and keeps its statistics
         norms = [m for m in layers if isinstance(m, nn.modules.batchnorm._BatchNorm) and m.training]
         self.average.eval()
@@ -101,7 +107,7 @@ class EMA(Averaging):
         return self.decay == 0
 
     def share(self, step: int) -> float:
-        # It spans at most about the last tenth of the steps so far, so a short run is not held back by its start.
+        # The average spans at most about the last tenth of the steps, so a short run is not held back by its start.
         return max(1 - self.decay, 10 / (step + 9))
 
 

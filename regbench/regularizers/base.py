@@ -39,7 +39,7 @@ class Batch(NamedTuple):
         return self._replace(inputs=change(self.inputs), views={name: change(x) for name, x in self.views.items()})
 
     def pieces(self, count: int) -> list[Batch]:
-        """The batch in `count` parts. Each has two examples at least, if the batch has, for batch norm's sake."""
+        """Splits the batch into `count` parts, or fewer so that each has the two examples that batch norm needs."""
         size = len(self.inputs)
         count = min(count, max(size // 2, 1))
         if count == 1:
@@ -78,26 +78,32 @@ class _Step:
 
 
 class Regularizer:
-    """Subclass it as a `@dataclass` whose fields are its config keys. The stages stand in the order that they run."""
+    """The base class of every regularizer.
+
+    Subclass it as a `@dataclass` whose fields are its config keys. The stages below are in the order that they run.
+    """
 
     name: str  # its key under `reg`, set when it is built
-    switchable: ClassVar[bool] = False  # what its `setup` does heeds `acting`, so it may be given a window
+    switchable: ClassVar[bool] = False  # true if what its `setup` does heeds `acting`, so it may be given a window
     step = _Step()  # how many steps the run has taken
     rng: Stream  # its own random stream, from `setup` on
     acting: bool = True  # false outside its window. What it attaches to the model must then pass its input on.
     order: ClassVar[int] = 50  # within a stage, lower goes first; ties go by name
     exclusive: ClassVar[str | None] = None  # a kind, such as "attack", of which a stack may hold only one
-    keeps_inputs: ClassVar[bool] = False  # its `batch` stage changes only the targets
-    varies_passes: ClassVar[bool] = False  # it makes two passes of one batch through the model differ
-    any_depth: ClassVar[bool] = False  # its `images` and `views` stages take floats of any range, as well as bytes
-    on_embeddings: ClassVar[bool] = False  # for tokens, its `batch` and `attack` stages get embeddings in place of ids
+    keeps_inputs: ClassVar[bool] = False  # true if its `batch` stage changes only the targets
+    varies_passes: ClassVar[bool] = False  # true if it makes two passes of one batch through the model differ
+    any_depth: ClassVar[bool] = False  # true if its `images` and `views` take floats of any range, as well as bytes
+    on_embeddings: ClassVar[bool] = False  # true if its `batch` and `attack` get embeddings in place of token ids
 
     def adapt(self, plan: Plan) -> None:
         """Refuses a run that it cannot act on, and replaces its `auto` keys with values, which are recorded."""
 
     @property
     def idle(self) -> bool:
-        """At zero strength a regularizer is checked and then left out, so the run equals the baseline bit for bit."""
+        """Whether it is at zero strength.
+
+        It is then checked and left out, so the run equals the baseline bit for bit.
+        """
         return False
 
     def setup(self, model: nn.Module, optimizer: Optimizer, plan: Plan, rng: Stream) -> None:
@@ -117,7 +123,7 @@ class Regularizer:
         return images
 
     def views(self, images: Tensor, rng: Stream) -> dict[str, Tensor]:
-        """Further versions of the augmented images, which reach `loss` as `batch.views`."""
+        """Returns further versions of the augmented images, which reach `loss` as `batch.views`."""
         return {}
 
     def batch(self, batch: Batch, rng: Stream) -> Batch:
@@ -127,26 +133,32 @@ class Regularizer:
         return batch
 
     def loss(self, objective: Objective, model: nn.Module, batch: Batch) -> Outcome:
-        """`objective` is the loss so far: the plain one, inside the regularizers of lower order."""
+        """Returns the batch's loss and outputs.
+
+        `objective` gives the loss so far: the plain one, inside the regularizers of lower order.
+        """
         return objective(batch)
 
     def gradient(self, compute: Callable[[], Tensor], streams: Streams) -> Tensor:
-        """`compute` replaces the parameters' gradients with those of this batch, and returns its loss."""
+        """Leaves the gradients for this step on the parameters, and returns the loss.
+
+        `compute` replaces the parameters' gradients with those of this batch, and returns its loss.
+        """
         return compute()
 
     def after_step(self, optimizer: Optimizer, batch: Batch) -> None:
-        """Runs without autograd."""
+        """Acts after the optimizer has moved the weights, for example to constrain them. It runs without autograd."""
 
     def penalty(self) -> Tensor | float:
-        """The term λΩ(w) that it adds to the objective outside the `loss` stage, for the curves."""
+        """Returns the term λΩ(w) that it adds to the objective outside the `loss` stage, for the curves."""
         return 0.0
 
     def scored(self, model: nn.Module) -> nn.Module:
-        """The model to score, and perhaps save, at the end of an epoch."""
+        """Returns the model to score, and perhaps save, at the end of an epoch."""
         return model
 
     def measure(self, model: nn.Module, scorer: Scorer, rng: Stream) -> dict[str, float]:
-        """Curves of its own, by tag."""
+        """Returns figures of its own to add to the epoch's curves, keyed by tag."""
         return {}
 
     def review(self, epoch: int, dev: Mapping[str, float]) -> Review:
@@ -159,15 +171,15 @@ class Regularizer:
         return None
 
     def first_step(self, plan: Plan) -> int:
-        """The step at which it starts to act. A run is not judged to have stalled before it."""
+        """Returns the step at which it starts to act. A run is not judged to have stalled before it."""
         return 0
 
     def examples_seen(self) -> np.ndarray:
-        """Fingerprints of examples beyond the train split that it lets the model learn from."""
+        """Returns the fingerprints of any examples beyond the train split that it lets the model learn from."""
         return np.empty(0, np.int64)
 
     def state_dict(self) -> dict[str, Any]:
-        """What it remembers from one epoch to the next: tensors and plain values."""
+        """Returns what it remembers from one epoch to the next: tensors and plain values."""
         return {}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

@@ -34,14 +34,17 @@ FRACTALS, FEWEST_FRACTALS, FRACTAL_PIXELS = 1024, 64, 2**21
 
 
 def augment_once(images: Tensor, chosen: np.ndarray, severity: int, all_ops: bool, host: np.random.Generator) -> Tensor:
-    """A copy in which the `chosen` images have each had one random operation."""
+    """Returns a copy in which the `chosen` images have each had one random operation."""
     operations = np.where(chosen, host.choice(ALL_OPS if all_ops else FEWER_OPS, len(images)), IDENTITY)
     return step(images, operations, host.integers(severity, size=len(images)), SCALE, host)
 
 
 @contextmanager
 def passed_along(model: nn.Module, extra: Tensor) -> Iterator[list[Tensor]]:
-    """The model's next call takes `extra` into its batch, unseen by the caller. The list receives those outputs."""
+    """Appends `extra` to the batch of the model's next call, unseen by the caller.
+
+    The outputs for `extra` go into the list that this yields.
+    """
     extra_outputs: list[Tensor] = []
 
     def join(module: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
@@ -67,7 +70,7 @@ class AugMix(Regularizer):
     alpha: Concentration
     all_ops: bool
     consistency: Strength
-    one_pass: bool = False  # which a config without the key means; the packaged one sets it
+    one_pass: bool = False  # false for a config that lacks the key; the packaged config sets it
     order = 30
 
     def adapt(self, plan: Plan) -> None:
@@ -165,7 +168,7 @@ class PixMix(Regularizer):
         return select(start, np.argsort(order))
 
     def _partners(self, images: Tensor, pictures: Tensor, count: int, host: np.random.Generator) -> Tensor:
-        """For each of the first `count` images, an augmented copy of it or its picture."""
+        """Returns a mixing partner for each of the first `count` images: an augmented copy of it, or its picture."""
         own = host.random(count) < 0.5
         copies = augment_once(images[:count], own, self.severity, self.all_ops, host)
         return select(torch.cat([pictures[:count], copies]), np.arange(count) + np.where(own, count, 0))
@@ -179,17 +182,17 @@ class PixMix(Regularizer):
 
 
 def draw_weights(host: np.random.Generator, beta: float, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """At even odds they lead toward the partner or away from it."""
+    """Draws the weights of each image and its partner. At even odds they lead toward the partner or away from it."""
     first, second = host.beta(1, beta, (2, count))
     away = np.where(host.random(count) < 0.5, 1, -1)
     return np.maximum(1 + away * first, TINY), -away * second  # 1 - Beta(1, β) is Beta(β, 1)
 
 
 def add(mixed: Tensor, partners: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    """(a(2m - 1) + b(2p - 1) + 1) / 2, in place."""
+    """Computes (a(2m - 1) + b(2p - 1) + 1) / 2 in place, where m is `mixed` and p is `partners`."""
     return mixed.mul_(a).addcmul_(partners, b).add_((1 - a - b) / 2)
 
 
 def multiply(mixed: Tensor, partners: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    """(2m)^a max(2p, tiny)^b / 2, in place."""
+    """Computes (2m)^a max(2p, tiny)^b / 2 in place, where m is `mixed` and p is `partners`."""
     return mixed.mul_(2).log2_().mul_(a).addcmul_(partners.mul_(2).clamp_(min=TINY).log2_(), b).sub_(1).exp2_()

@@ -16,7 +16,7 @@ ALWAYS = [0.0, 1.0]
 
 
 def build_regularizers(config: Mapping[str, Mapping[str, Any]]) -> tuple[Regularizer, ...]:
-    """In the order in which they act."""
+    """Builds the regularizers of a `reg` config, in the order in which they act."""
     regularizers = []
     for name, node in config.items():
         keys = {key: value for key, value in node.items() if key != "active" or _has_key_active(name, node)}
@@ -29,7 +29,7 @@ def build_regularizers(config: Mapping[str, Mapping[str, Any]]) -> tuple[Regular
 
 
 def with_stack(plan: Plan, config: Mapping[str, Mapping[str, Any]]) -> tuple[Plan, dict[str, Any]]:
-    """The plan with these regularizers adapted to it, and their config with every `auto` resolved."""
+    """Returns the plan with these regularizers adapted to it, and their config with every `auto` resolved."""
     regularizers = build_regularizers(config)
     shares = {reg.name: _active_share(reg, config[reg.name]) for reg in regularizers}
     windows = {
@@ -53,7 +53,7 @@ def with_stack(plan: Plan, config: Mapping[str, Mapping[str, Any]]) -> tuple[Pla
 
 
 def _has_key_active(name: str, node: Mapping[str, Any]) -> bool:
-    """Whether the user's class has a key of this name for a purpose of its own."""
+    """Whether the user's class has a key named `active` for a purpose of its own."""
     return "active" in inspect.signature(locate(f"reg.{name}._target_", node.get("_target_"))).parameters
 
 

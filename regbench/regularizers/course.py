@@ -105,7 +105,10 @@ class Flooding(Regularizer):
         self.parameters = optimizer.parameters
 
     def gradient(self, compute: Callable[[], Tensor], streams: Streams) -> Tensor:
-        """The sign is that of the whole batch. In the `loss` stage, each accumulated piece would have its own."""
+        """Reverses the gradients if the whole batch's loss is below the level.
+
+        This is not done in the `loss` stage, where each accumulated piece would get a sign of its own.
+        """
         excess = compute() - self.level
         gradients = [parameter.grad for parameter in self.parameters if parameter.grad is not None]
         torch._foreach_mul_(gradients, excess.sign())

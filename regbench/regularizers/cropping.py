@@ -55,7 +55,7 @@ class ResizedCrop(Regularizer):
 
 @dataclass
 class Crop(Regularizer):
-    """Pad, and cut out a window of the first size at random. A signal is so shifted in time.
+    """Pad, and cut out a window of the original size at random. For a signal, this is a shift in time.
 
     Inputs that have no black are padded with their mean.
     """

@@ -22,7 +22,10 @@ DEVIATIONS_TO_WHITE = 3
 
 
 def black_and_white(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """For each channel. Images that are not pixels get their extremes, or three deviations from the mean if nearer."""
+    """Returns each channel's values for black and for white.
+
+    For pixels they are 0 and 1. Other images get their extremes, or three deviations from the mean if that is nearer.
+    """
     mean, reach = np.array(data.schema.mean), DEVIATIONS_TO_WHITE * np.array(data.schema.std)
     if data.schema.pixels:
         return np.zeros_like(mean), np.ones_like(mean)

@@ -44,7 +44,10 @@ class InputDropout(Regularizer):
 
 
 def _wholes(schema: Schema) -> np.ndarray:
-    """For each value of an example, the number of the whole input that it is part of. It broadcasts."""
+    """Numbers each value of an example by the input that it is dropped with: its pixel, column, channel or word.
+
+    The result broadcasts to the example's shape.
+    """
     if schema.kind == "images":
         _, height, width = schema.shape
         return np.arange(height * width).reshape(1, height, width)

@@ -18,7 +18,10 @@ Strength = Annotated[float, Range(0, 1e6)]  # far past any use, and far short of
 
 @dataclass
 class Mixing(Regularizer):
-    """Each example's partner is its neighbour, since a batch is in random order already."""
+    """The base of mixup and CutMix.
+
+    Each example's partner is its neighbour, since a batch is in random order already.
+    """
 
     alpha: Strength
 

@@ -56,5 +56,5 @@ class Plan:
     config: dict[str, Any] = field(default_factory=dict)  # with every `auto` resolved; it gives the same plan again
 
     def steps_of(self, regularizer: Regularizer) -> range:
-        """The steps in which it acts."""
+        """Returns the steps in which the regularizer acts."""
         return self.windows.get(regularizer.name, range(self.steps))

@@ -92,7 +92,7 @@ class GradientPenalty(Regularizer):
 
     @contextmanager
     def _twice_differentiable(self) -> Iterator[None]:
-        """torch's fused attention and cuDNN's recurrent layers have no second derivatives."""
+        """Switches off torch's fused attention and cuDNN's recurrent layers, which have no second derivatives."""
         with ExitStack() as contexts:
             contexts.enter_context(sdpa_kernel(SDPBackend.MATH))
             if self.is_recurrent:

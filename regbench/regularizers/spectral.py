@@ -54,7 +54,7 @@ class SpectralNorm(Regularizer):
             vector.copy_(saved)
 
     def _unit_axes(self, model: nn.Module) -> dict[Tensor, tuple[int, ...]]:
-        """Each weight that is learned, with the axes that count its units."""
+        """Returns each weight that is learned, with the axes that count its units."""
         found = {}
         for held in held_tensors(model):
             role, axes = use_of(held)
@@ -67,13 +67,16 @@ class SpectralNorm(Regularizer):
 
 
 def _as_matrix(weight: Tensor, unit_axes: tuple[int, ...]) -> Tensor:
-    """A row for each unit."""
+    """Returns the weight as a matrix with a row for each unit."""
     units_first = weight.detach().movedim(unit_axes, tuple(range(len(unit_axes))))
     return units_first.reshape(units_first.shape[: len(unit_axes)].numel(), -1)
 
 
 def _largest_singular_value(matrix: Tensor, vector: Tensor, iterations: int) -> Tensor:
-    """By power iteration, which turns `vector` in place toward the first left singular vector."""
+    """Estimates the largest singular value by power iteration.
+
+    This turns `vector` in place toward the first left singular vector.
+    """
     for _ in range(iterations):
         F.normalize(vector.addmv_(matrix, vector @ matrix, beta=KEPT_SHARE), dim=0, out=vector)
     return torch.linalg.vector_norm(vector @ matrix)

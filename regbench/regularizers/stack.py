@@ -127,7 +127,10 @@ class Stack:
         return model
 
     def measure(self, model: nn.Module, scorer: Scorer) -> dict[str, float]:
-        """Each measurement draws the same numbers every time, so that epochs differ by their weights alone."""
+        """Collects the regularizers' own figures.
+
+        Each measurement draws the same random numbers every time, so that epochs differ by their weights alone.
+        """
         figures: dict[str, float] = {}
         for member in self.members:
             if member.overrides("measure"):
@@ -151,7 +154,7 @@ class Stack:
 
 
 def _parameters(part: object) -> list[Tensor]:
-    """What can be learned in one attribute of a regularizer: a parameter, a module, or a list or dict of them."""
+    """Returns the learned parameters in a regularizer's attribute: a parameter, a module, or a list or dict of them."""
     part = list(part.values()) if isinstance(part, dict) else part
     if isinstance(part, list | tuple):
         return [parameter for item in part for parameter in _parameters(item)]

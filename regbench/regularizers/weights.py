@@ -43,7 +43,7 @@ class OnWeights(Regularizer):
         self.weights = [parameter for group in self.groups for parameter in group.parameters]
 
     def stepped(self) -> list[Tensor]:
-        """The weights that have a gradient. Like the optimizer, it leaves alone those that the model did not use."""
+        """Returns the weights that have a gradient. Those that the model did not use are left alone."""
         return [weight for weight in self.weights if weight.grad is not None]
 
     def total_norm(self, order: int) -> Tensor:
@@ -72,13 +72,16 @@ class WeightDecay(OnWeights):
             group.decay += self.strength
 
     def penalty(self) -> Tensor | float:
-        """Decoupled decay does not come from a penalty, so it adds nothing to the objective."""
+        """Returns ½λ‖w‖², or 0 for decoupled decay, which does not come from a penalty."""
         return 0.0 if self.decoupled else self.strength / 2 * self.total_norm(2) ** 2
 
 
 @dataclass
 class Penalty(OnWeights):
-    """λ Σ (α|w| + ½(1 − α)w²). The square goes into the gradient, and |w| into a proximal step, for exact zeros."""
+    """The penalty λ Σ (α|w| + ½(1 − α)w²).
+
+    The square goes into the gradient, and |w| into a proximal step, which gives exact zeros.
+    """
 
     order = 60  # outside SAM, whose ascent follows the data's loss alone; before the constraints
     lam: NonNegative
@@ -215,7 +218,7 @@ class MaxNorm(Regularizer):
                 weight.mul_((self.c / norms).clamp_(max=1))
 
     def _find_units(self, model: nn.Module) -> list[tuple[Tensor, int, tuple[int, ...]]]:
-        """Each weight, the number of groups in its first axis, and the axes of a unit's incoming weights."""
+        """Returns each weight, the number of groups in its first axis, and the axes of a unit's incoming weights."""
         capped = []
         for held in held_tensors(model):
             role, unit_axes = use_of(held)
@@ -237,7 +240,10 @@ class MaxNorm(Regularizer):
 
 
 def _has_a_length_for_each_unit(held: Held, unit_axes: tuple[int, ...]) -> bool:
-    """That is how `weight_norm` stores a weight, and capping those lengths caps the weight that they make."""
+    """Whether the weight is stored as directions and a length for each unit, as `weight_norm` stores it.
+
+    Capping those lengths then caps the weight that they make.
+    """
     if len(held.parameters) != 2:
         return False
     lengths, directions = held.parameters

@@ -1,4 +1,4 @@
-"""A run's task, from its data and the keys `loss`, `metric` and `threshold`."""
+"""Chooses a run's task from its data and the keys `loss`, `metric` and `threshold`."""
 
 from dataclasses import replace
 from typing import Annotated

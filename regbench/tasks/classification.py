@@ -1,4 +1,4 @@
-"""Each example belongs to one class."""
+"""Classification tasks, in which each example belongs to one class."""
 
 import math
 from dataclasses import replace
@@ -17,13 +17,13 @@ from regbench.tasks.thresholds import FROM_COUNTS, best_threshold, held_out_thre
 
 
 class Classification(Task):
-    """Outputs and answers are logits. They differ only where training weighed the classes."""
+    """A task with one class per example. Outputs and answers are logits, which differ only under class weights."""
 
     metrics = ("accuracy", "balanced_accuracy", "f1", "auc", "average_precision", "ece", "loss")
 
     @property
     def rankings(self) -> tuple[str, ...]:
-        """They need a score for every example and class, so one is measured only if it is the run's metric."""
+        """The ranking metrics to measure: at most the run's own, as each needs a score for every example and class."""
         return tuple(name for name in RANKINGS if name == self.metric)
 
     def dense(self, targets: Tensor) -> Tensor:
@@ -39,11 +39,14 @@ class Classification(Task):
         return F.cross_entropy(outputs, dense if weights is None else dense * weights)
 
     def divergence(self, outputs: Tensor, reference: Tensor) -> Tensor:
-        """KL(reference ‖ outputs)."""
+        """Returns KL(reference ‖ outputs)."""
         return F.kl_div(outputs.log_softmax(1), reference.log_softmax(1), reduction="batchmean", log_target=True)
 
     def answers(self, outputs: Tensor) -> Tensor:
-        """Weighing a class multiplies its learned odds by the weight. Dividing again gives the data's probabilities."""
+        """Returns the logits with the class weights undone, so that they give the data's own probabilities.
+
+        Weighing a class in training multiplies its learned odds by the weight, and this divides by it again.
+        """
         return outputs - beside(outputs, self.schema.class_weights).log() if self.schema.class_weights else outputs
 
     def outputs(self, answers: Tensor) -> Tensor:
@@ -90,7 +93,7 @@ class Classification(Task):
         return (self.predictions(outputs) != dense.argmax(1))[:, None]
 
     def attack_loss(self, outputs: Tensor, dense: Tensor) -> Tensor:
-        """The log-odds against the true class. Unlike cross-entropy's, its gradient never rounds to zero."""
+        """Returns the log-odds against the true class. Unlike cross-entropy's, their gradient never rounds to zero."""
         return (outputs.masked_fill(dense > 0, -math.inf).logsumexp(1) - (outputs * dense).sum(1))[:, None]
 
     def harmed_figures(self, harm: np.ndarray, targets: np.ndarray) -> dict[str, float]:
@@ -107,7 +110,7 @@ class Classification(Task):
         }
 
     def _scores(self, answers: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        """Each class against the rest."""
+        """Returns the `score` and `positive` columns for ranking each class against the rest."""
         return {"score": answers.double().log_softmax(1), "positive": self.dense(targets).bool()}
 
     def _counts(self, judged: Judged) -> figures.Counts:
@@ -121,7 +124,10 @@ class Classification(Task):
 
 
 class TwoClasses(Classification):
-    """The rarer class is the positive one, and is predicted from a threshold on its probability."""
+    """Classification into two classes.
+
+    The rarer one is positive, and is predicted from a threshold on its probability.
+    """
 
     threshold_metrics = tuple(FROM_COUNTS)
 
@@ -135,7 +141,10 @@ class TwoClasses(Classification):
 
     @property
     def threshold(self) -> float:
-        """The plain one is where the two outputs are equal."""
+        """The probability from which the positive class is predicted.
+
+        By default it is where the two outputs are equal.
+        """
         if self.schema.threshold is not None:
             return self.schema.threshold
         weights = self.schema.class_weights or (1, 1)
@@ -166,7 +175,7 @@ class TwoClasses(Classification):
         return task, {split: self._at(thresholds[split], examples) for split, examples in judged.items()}
 
     def _at(self, threshold: float | np.ndarray, judged: Judged) -> Judged:
-        """The examples' results with another threshold."""
+        """Returns the examples' results with another threshold."""
         moved = np.where(judged["score"][:, 0] >= logit(threshold), self.positive, 1 - self.positive)
         prediction = np.where(threshold == self.threshold, judged["prediction"], moved)
         confidence = np.where(prediction == judged["prediction"], judged["confidence"], 1 - judged["confidence"])

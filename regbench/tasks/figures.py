@@ -21,7 +21,7 @@ class Reliability(NamedTuple):
 
 
 class Counts(NamedTuple):
-    """For each class: how often it was rightly predicted, predicted at all, and true.
+    """Counts for each class of how often it was rightly predicted, predicted at all, and true.
 
     Figures are means over the classes that occur or are predicted. As in scikit-learn, 0 of 0 counts as 0.
     """
@@ -46,14 +46,14 @@ def class_counts(prediction: np.ndarray, target: np.ndarray) -> Counts:
 
 
 def pooled_counts(predicted: np.ndarray, positive: np.ndarray) -> Counts:
-    """Of booleans with a column for each label, as if all the labels were one class."""
+    """Counts booleans that have a column for each label, as if all the labels were one class."""
     return Counts(*(np.array([np.count_nonzero(flags)]) for flags in (predicted & positive, predicted, positive)))
 
 
 def macro_f1_influence(prediction: np.ndarray, target: np.ndarray) -> np.ndarray:
     counts = class_counts(prediction, target)
     totals = counts.predicted + counts.true
-    cost = 2 * counts.hits / totals.clip(1) ** 2  # to a class's F1, of one more in its total
+    cost = 2 * counts.hits / totals.clip(1) ** 2  # what a class's F1 loses when its total grows by one
     change = 2 * (prediction == target) / totals[target] - cost[target] - cost[prediction]
     return change * len(target) / np.count_nonzero(totals)
 
@@ -64,7 +64,7 @@ def pooled_f1_influence(predicted: np.ndarray, positive: np.ndarray) -> np.ndarr
 
 
 def confusion(prediction: np.ndarray, target: np.ndarray, classes: tuple[str, ...]) -> dict[str, Any]:
-    """The commonest errors and, unless it is too large, the whole matrix."""
+    """Returns the commonest errors and, unless it is too large, the whole matrix."""
     count = len(classes)
     found: dict[str, Any] = {}
     pairs = target * count + prediction
@@ -97,7 +97,7 @@ def of_values(judged: Judged) -> dict[str, float]:
 
 
 def balanced_accuracy(correct: np.ndarray, target: np.ndarray) -> float:
-    """The mean recall of the classes that are present."""
+    """Returns the mean recall of the classes that are present."""
     counts = np.bincount(target)
     return float(np.mean(np.bincount(target, correct)[counts > 0] / counts[counts > 0]))
 

@@ -1,4 +1,4 @@
-"""The task that a data set or a saved model has."""
+"""Finds the kind of task that a data set or a saved model has."""
 
 from regbench.data.schema import Schema
 from regbench.tasks.classification import Classification, TwoClasses

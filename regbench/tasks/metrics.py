@@ -15,12 +15,12 @@ JACKKNIFE_BLOCKS = 100
 
 class Metric(NamedTuple):
     higher_is_better: bool
-    fields: tuple[str, ...]  # of examples.npz, that `influence` needs
+    fields: tuple[str, ...]  # the fields of examples.npz that `influence` needs
     influence: Callable[[Judged], np.ndarray]
 
 
 def jackknife(figure: Callable[[np.ndarray], float], count: int) -> np.ndarray:
-    """The influences on any figure of the examples, found by leaving out one block of them at a time.
+    """Returns the examples' influences on any figure, found by leaving out one block of them at a time.
 
     A block's first example stands for all of it, so that the influences stay independent of each other.
     """
@@ -77,7 +77,7 @@ def _mae(examples: Judged) -> np.ndarray:
 
 
 def stored_metric(is_higher_better: bool, field: str = "influence") -> Metric:
-    """A metric whose influences the run has stored, as it does for one of the user's own."""
+    """Returns a metric whose influences the run has stored, as it does for one of the user's own."""
     return Metric(is_higher_better, (field,), lambda examples: examples[field])
 
 
@@ -97,5 +97,5 @@ METRICS = {
 
 
 def higher_is_better(metric: str) -> bool:
-    """A figure of a regularizer's own, such as `robust_accuracy`, goes the way of the metric that it ends in."""
+    """Whether a higher value is better. A figure such as `robust_accuracy` follows the metric that its name ends in."""
     return next((known.higher_is_better for name, known in METRICS.items() if f"_{metric}".endswith(f"_{name}")), False)

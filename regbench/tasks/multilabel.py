@@ -1,4 +1,4 @@
-"""Each example has any number of labels."""
+"""Multi-label tasks, in which each example has any number of labels."""
 
 from typing import Any
 
@@ -13,11 +13,11 @@ from regbench.tasks.ranking import RANKINGS, macro
 from regbench.tasks.task import Task
 from regbench.tasks.thresholds import logit
 
-MOST_LABELS_RANKED = 100  # Each takes a sort in every epoch, so with more only the run's metric is measured.
+MOST_LABELS_RANKED = 100  # Each label takes a sort in every epoch, so with more only the run's metric is ranked.
 
 
 class Multilabel(Task):
-    """Outputs and answers are a logit for each label, and targets are 0 or 1. Losses are means over the labels."""
+    """A task with a 0 or 1 target for each label. Outputs and answers are logits, and losses are means over labels."""
 
     metrics = ("f1", "auc", "average_precision", "loss")
 
@@ -37,7 +37,7 @@ class Multilabel(Task):
         return targets
 
     def averaged(self, outputs: Tensor) -> Tensor:
-        """The logits of the mean probabilities."""
+        """Returns the logits of the members' mean probabilities."""
         both = torch.stack([outputs, torch.zeros_like(outputs)]).log_softmax(0).logsumexp(2)
         return both[0] - both[1]
 
@@ -48,7 +48,7 @@ class Multilabel(Task):
         return F.binary_cross_entropy_with_logits(outputs, dense, weights)
 
     def divergence(self, outputs: Tensor, reference: Tensor) -> Tensor:
-        """KL(reference ‖ outputs), between each label's being there and not."""
+        """Returns KL(reference ‖ outputs) for each label's being present or absent, as a mean over them all."""
         ours, theirs = (F.logsigmoid(torch.stack([logits, -logits])) for logits in (outputs, reference))
         return F.kl_div(ours, theirs, reduction="none", log_target=True).sum(0).mean()
 
@@ -90,7 +90,10 @@ class Multilabel(Task):
         return self.predictions(outputs) != dense.bool()
 
     def attack_loss(self, outputs: Tensor, dense: Tensor) -> Tensor:
-        """It rises as each label nears the threshold, and most steeply for the nearest, at any scale of the logits."""
+        """Returns a loss that rises as each label nears the threshold.
+
+        It is steepest for the nearest label, at any scale of the logits.
+        """
         return -(outputs - float(logit(self.threshold))).abs().add(1e-6).log()
 
     def harmed_figures(self, harm: np.ndarray, targets: np.ndarray) -> dict[str, float]:

@@ -33,7 +33,10 @@ def with_own_loss(task: Task, target: str, targets: Tensor) -> Task:
 
 
 def with_own_metric(task: Task, target: str, targets: Tensor) -> Task:
-    """Its direction is its attribute `higher_is_better`, or else the way it moves when predictions become right."""
+    """Returns the task with the user's metric, after trying that on a few examples.
+
+    The metric's direction is its attribute `higher_is_better`, or else the way it moves when predictions become right.
+    """
     function, targets = _callable("metric", target), targets[:EXAMPLES_TRIED]
     compute, dense = _as_ours(function, task), task.dense(targets)
     good = dense + _noise(dense) / SHARPNESS**2
@@ -53,14 +56,17 @@ def with_own_metric(task: Task, target: str, targets: Tensor) -> Task:
 
 
 def _callable(key: str, target: str) -> Callable[..., Any]:
-    """A class, such as torch.nn.L1Loss, is made with its defaults."""
+    """Imports the user's function. A class, such as torch.nn.L1Loss, is instantiated with its defaults."""
     found = locate(key, target)
     with refusing(f"{key}={target} cannot be made"):
         return found() if isinstance(found, type) else found
 
 
 def _as_ours(function: Callable[..., Any], task: Task) -> Callable[[Tensor, Tensor], float]:
-    """scikit-learn's metrics, known by their first parameter's name, get their arguments as scikit-learn gives them."""
+    """Wraps the user's metric as a function of answers and targets.
+
+    scikit-learn's metrics, known by their first parameter's name, get their arguments as scikit-learn gives them.
+    """
     plain = function.func if isinstance(function, partial) else function
     names = list(inspect.signature(plain).parameters) if inspect.isfunction(plain) else []
     if names[:1] not in (["y_true"], ["y1"]):

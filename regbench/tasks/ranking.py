@@ -13,7 +13,7 @@ class Ranked(NamedTuple):
 
 
 def auc(scores: np.ndarray, positive: np.ndarray) -> Ranked:
-    """Ties count half. The influences are those of DeLong et al. (1988)."""
+    """Returns the area under the ROC curve, in which ties count half. The influences follow DeLong et al. (1988)."""
     level, positives, negatives = _levels(scores, positive)
     negatives_below = (negatives.cumsum() - negatives / 2) / negatives.sum()
     positives_above = 1 - (positives.cumsum() - positives / 2) / positives.sum()
@@ -23,7 +23,7 @@ def auc(scores: np.ndarray, positive: np.ndarray) -> Ranked:
 
 
 def average_precision(scores: np.ndarray, positive: np.ndarray) -> Ranked:
-    """The mean, over the positive examples, of the precision among those that score at least as high."""
+    """Returns the mean, over the positive examples, of the precision among those that score at least as high."""
     level, positives, negatives = _levels(scores, positive)
     reached = (positives + negatives)[::-1].cumsum()[::-1]
     precision = positives[::-1].cumsum()[::-1] / reached
@@ -38,7 +38,10 @@ RANKINGS: dict[str, Callable[[np.ndarray, np.ndarray], Ranked]] = {"auc": auc, "
 
 
 def macro(metric: str, scores: np.ndarray, positive: np.ndarray) -> Ranked:
-    """The mean over the columns that have both positive and negative examples. It is NaN if none has."""
+    """Averages a ranking metric over the columns with both positive and negative examples.
+
+    It is NaN if none has both.
+    """
     columns = np.flatnonzero(positive.any(0) & ~positive.all(0))
     total, influence = 0.0, np.zeros(len(scores))
     for column in columns:
@@ -49,6 +52,6 @@ def macro(metric: str, scores: np.ndarray, positive: np.ndarray) -> Ranked:
 
 
 def _levels(scores: np.ndarray, positive: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each example's place among the distinct scores, from the lowest; and the positives and negatives at each."""
+    """Returns each example's rank among the distinct scores, lowest first, and each rank's positives and negatives."""
     level = np.unique(scores, return_inverse=True)[1]
     return level, np.bincount(level, positive), np.bincount(level, ~positive)

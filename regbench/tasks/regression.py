@@ -1,4 +1,4 @@
-"""Each example has one or several amounts."""
+"""Regression tasks, in which each example has one or several amounts to predict."""
 
 import math
 from typing import Any
@@ -13,7 +13,7 @@ from regbench.tasks.task import Task, beside
 
 
 class Regression(Task):
-    """Outputs are standardized, and answers are in the target's units."""
+    """A task that predicts amounts. Outputs are standardized, and answers are in the target's units."""
 
     metrics = ("rmse", "mae", "r2", "loss")
     gives_logits = False

@@ -18,7 +18,7 @@ from regbench.transfer import send
 
 Loss = Callable[[Tensor, Tensor], Tensor]  # from a batch's outputs and dense targets to their mean loss
 
-NOT_STORED = ("answers", "score", "positive")  # of each example's result: they may have a column for every class
+NOT_STORED = ("answers", "score", "positive")  # results left out of examples.npz: they may have a column per class
 
 
 @dataclass(frozen=True)
@@ -32,59 +32,62 @@ class OwnMetric:
 
 @dataclass(frozen=True)
 class Task(ABC):
-    """A network gives `outputs`. A saved model gives `answers`, which are in the user's own terms."""
+    """A kind of target, with its losses, predictions and metrics.
+
+    A network gives `outputs`. A saved model gives `answers`, which are in the user's own terms.
+    """
 
     schema: Schema
     own_loss: Loss | None = None
     own_metric: OwnMetric | None = None
-    metric: str = ""  # the run's
-    fits_threshold: bool = False  # to dev, for that metric
+    metric: str = ""  # the metric that the run is judged by
+    fits_threshold: bool = False  # true if the threshold is fitted to dev, for that metric
 
-    metrics: ClassVar[tuple[str, ...]]  # those that fit. The first is the one that tables lead with.
-    threshold_metrics: ClassVar[tuple[str, ...]] = ()  # those that a threshold can be fitted for
+    metrics: ClassVar[tuple[str, ...]]  # the metrics that suit this task. Tables lead with the first.
+    threshold_metrics: ClassVar[tuple[str, ...]] = ()  # the metrics that a threshold can be fitted for
     gives_logits: ClassVar[bool] = True
 
     @abstractmethod
     def dense(self, targets: Tensor) -> Tensor:
-        """A split's targets in the form that losses take: (examples, outputs) floats."""
+        """Returns a split's targets in the form that losses take: (examples, outputs) floats."""
 
     @abstractmethod
     def usual_loss(self, outputs: Tensor, dense: Tensor, weights: Tensor | None) -> Tensor: ...
 
     @abstractmethod
     def divergence(self, outputs: Tensor, reference: Tensor) -> Tensor:
-        """How far the outputs are from another model's, as a mean over the batch."""
+        """Returns how far the outputs are from another model's, as a mean over the batch."""
 
     @abstractmethod
     def answers(self, outputs: Tensor) -> Tensor: ...
 
     @abstractmethod
     def outputs(self, answers: Tensor) -> Tensor:
-        """The inverse of `answers`."""
+        """Converts answers back to the network's outputs, as the inverse of `answers`."""
 
     @abstractmethod
     def predictions(self, outputs: Tensor) -> Tensor:
-        """What the model decides, in the form of a split's targets."""
+        """Returns what the model decides, in the form of a split's targets."""
 
     @abstractmethod
     def named(self, predictions: Tensor) -> np.ndarray:
-        """The predictions as users get them."""
+        """Returns the predictions as users get them, such as class names in place of numbers."""
 
     @abstractmethod
     def prediction_names(self) -> list[str]:
-        """A name for each of their columns."""
+        """Returns a name for each column of the predictions."""
 
     @abstractmethod
     def description(self) -> dict[str, Any]:
-        """For an export: the answers' `meaning`, and the values that it refers to."""
+        """Describes the answers for an export: their `meaning`, and the values that it refers to."""
 
     @abstractmethod
     def harm(self, outputs: Tensor, dense: Tensor) -> Tensor:
-        """What an attack has done, with a row for each example: which predictions are wrong, or by how much."""
+        """Returns what an attack has done, with a row for each example: which predictions are wrong, or by how much."""
 
     @abstractmethod
     def attack_loss(self, outputs: Tensor, dense: Tensor) -> Tensor:
-        """What an attack raises, in the shape of `harm`."""
+        """Returns the loss that an attack raises, in the shape of `harm`."""
 
     @abstractmethod
     def harmed_figures(self, harm: np.ndarray, targets: np.ndarray) -> dict[str, float]: ...
@@ -97,12 +100,15 @@ class Task(ABC):
 
     @property
     def rankings(self) -> tuple[str, ...]:
-        """Those of `RANKINGS` that are measured. For them, `_judge` gives each example's `score` and `positive`."""
+        """The metrics in `RANKINGS` that are measured.
+
+        For them, `_judge` gives each example's `score` and `positive`.
+        """
         return ()
 
     @property
     def threshold(self) -> float | None:
-        """The probability from which a class or label is predicted, where one decides."""
+        """The probability from which a class or label is predicted, or None if the task has no threshold."""
         return None
 
     @property
@@ -116,22 +122,22 @@ class Task(ABC):
         return (*ours, self.own_metric.name) if self.own_metric else ours
 
     def averaged(self, outputs: Tensor) -> Tensor:
-        """An ensemble's outputs, from its members' of the shape (examples, members, outputs)."""
+        """Combines the members' outputs, of shape (examples, members, outputs), into the ensemble's."""
         return outputs.mean(1)
 
     def smoothed(self, dense: Tensor, share: float) -> Tensor:
-        """The targets, moved by this share toward having no preference."""
+        """Returns the targets, moved by this share toward having no preference."""
         raise BadInput(f"A {self.schema.task} has no labels to smooth.")
 
     def probabilities(self, answers: Tensor) -> Tensor:
         raise BadInput(f"This model is a {self.schema.task}, which has no probabilities. Use predict.")
 
     def details(self, answers: Tensor, targets: Tensor) -> dict[str, Any]:
-        """What `regbench eval` shows beyond the metrics that every run measures."""
+        """Returns what `regbench eval` shows beyond the metrics that every run measures."""
         return {}
 
     def decide(self, judged: dict[str, Judged]) -> tuple[Self, dict[str, Judged]]:
-        """The task with its threshold fitted to dev, and each split's results at that threshold.
+        """Returns the task with its threshold fitted to dev, and each split's results at that threshold.
 
         So that the fit does not flatter dev, each of its examples gets a threshold that was fitted without it.
         """
@@ -143,7 +149,7 @@ class Task(ABC):
         return metrics.higher_is_better(metric)
 
     def loss(self, outputs: Tensor, dense: Tensor, weights: Tensor | None = None) -> Tensor:
-        """The mean over the batch. `weights`, of shape (examples, 1), says how much each example counts."""
+        """Returns the mean loss of the batch. `weights`, of shape (examples, 1), says how much each example counts."""
         if self.own_loss is None:
             return self.usual_loss(outputs, dense, weights)
         if weights is None:
@@ -151,7 +157,7 @@ class Task(ABC):
         return (self._own_losses(outputs, dense) * weights[:, 0]).mean()
 
     def judge(self, outputs: Tensor, targets: Tensor, predictions: Tensor | None = None) -> dict[str, Tensor]:
-        """Each example's result: its `target`, `prediction` and `loss`, and whatever else the metrics need."""
+        """Returns each example's result: its `target`, `prediction` and `loss`, and whatever else the metrics need."""
         predictions = self.predictions(outputs) if predictions is None else predictions
         judged = {"target": targets, "prediction": predictions, **self._judge(outputs, targets, predictions)}
         if self.own_loss:
@@ -168,7 +174,7 @@ class Task(ABC):
         return summary
 
     def to_store(self, judged: Judged) -> Judged:
-        """What a run keeps of each example. Where a report could not work out an influence, it is given that too."""
+        """Returns what a run keeps of each example, including the influences that a report could not work out."""
         influences = self._influences(judged)
         influences |= {name: macro(name, judged["score"], judged["positive"]).influence for name in self.rankings}
         kept = {name: values for name, values in judged.items() if name not in NOT_STORED}
@@ -185,7 +191,7 @@ class Task(ABC):
         return self.own_metric.compute(torch.tensor(judged["answers"][rows]), torch.tensor(judged["target"][rows]))
 
     def _own_losses(self, outputs: Tensor, dense: Tensor) -> Tensor:
-        """The user's loss for each example, as a batch of one."""
+        """Returns the user's loss for each example, computed on it as a batch of one."""
         assert self.own_loss
         try:
             return torch.vmap(self.own_loss)(outputs[:, None], dense[:, None]).reshape(len(outputs), -1).mean(1)
@@ -194,5 +200,5 @@ class Task(ABC):
 
 
 def beside(tensor: Tensor, values: tuple[float, ...]) -> Tensor:
-    """The values as a tensor on the other's device."""
+    """Returns the values as a tensor on the same device as `tensor`."""
     return send(torch.tensor(values), tensor.device)

@@ -1,4 +1,4 @@
-"""The probability from which the rarer of two classes is predicted."""
+"""Chooses the probability from which the rarer of two classes is predicted."""
 
 from collections.abc import Callable
 from typing import Any
@@ -19,13 +19,13 @@ FROM_COUNTS: dict[str, Callable[[Any, Any, int, int], Any]] = {
 
 
 def logit(probability: float | np.ndarray) -> np.ndarray:
-    """In float32, as the logits are that it is compared with."""
+    """Returns the log-odds in float32, like the logits that they are compared with."""
     with np.errstate(divide="ignore"):
         return (np.log(probability) - np.log1p(-probability)).astype(np.float32)
 
 
 def best_threshold(probabilities: np.ndarray, positive: np.ndarray, metric: str, plain: float) -> float:
-    """The threshold at which the metric is highest, or `plain` if luck could explain its lead over that."""
+    """Returns the threshold at which the metric is highest, or `plain` if luck could explain its lead over that."""
     values, level = np.unique(probabilities, return_inverse=True)
     positives, negatives = int(positive.sum()), int((~positive).sum())
     if not positives or not negatives or np.isnan(values[-1]):
@@ -51,7 +51,7 @@ def best_threshold(probabilities: np.ndarray, positive: np.ndarray, metric: str,
 
 
 def held_out_thresholds(probabilities: np.ndarray, positive: np.ndarray, metric: str, plain: float) -> np.ndarray:
-    """For each example, the best threshold of the folds that it is not in. Figures at these are not flattered."""
+    """Returns for each example the best threshold on the folds that it is not in, so that figures are not flattered."""
     fold = np.where(positive, positive.cumsum(), (~positive).cumsum()) % FOLDS
     others = (fold != number for number in range(FOLDS))
     return np.array([best_threshold(probabilities[rows], positive[rows], metric, plain) for rows in others])[fold]

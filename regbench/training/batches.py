@@ -20,7 +20,7 @@ SHARE_OF_GPU_FOR_DATA = 0.25
 
 
 def batch_sizes(examples: int, batch_size: int) -> list[int]:
-    """No example is left out, and a last one on its own joins the batch before it, for batch norm's sake."""
+    """Returns the sizes of an epoch's batches. A lone last example joins the batch before, as batch norm needs two."""
     whole, rest = divmod(examples, batch_size)
     if rest == 1 and whole:
         return [batch_size] * (whole - 1) + [batch_size + 1]
@@ -28,7 +28,7 @@ def batch_sizes(examples: int, batch_size: int) -> list[int]:
 
 
 def batches(split: Split, plan: Plan, stack: Stack, rng: Stream, first_step: int = 0) -> Iterator[Batch]:
-    """One epoch, in the order that `rng` gives."""
+    """Yields one epoch's batches, in the order that `rng` gives."""
     schema, sizes = plan.data.schema, batch_sizes(len(split) * plan.passes, plan.batch_size)
     values_each = max(math.prod(schema.shape), schema.outputs)
     per_chunk = max(min(CHUNK_EXAMPLES, CHUNK_VALUES // values_each) // plan.batch_size, 1)
@@ -54,7 +54,7 @@ def batches(split: Split, plan: Plan, stack: Stack, rng: Stream, first_step: int
 
 
 def splits_on(device: torch.device, data: Dataset) -> dict[str, Split]:
-    """Data that is on disk, or is too large for the device, stays on the host and crosses in chunks."""
+    """Returns the splits on the device. Data on disk, or too large for it, stays on the host and crosses in chunks."""
     stores = {id(split.store): split.store for split in data.splits.values() if isinstance(split.store, torch.Tensor)}
     if data.on_disk or sum(store.nbytes for store in stores.values()) > SHARE_OF_GPU_FOR_DATA * _free_bytes(device):
         return data.splits

@@ -23,7 +23,7 @@ USUAL_ROWS_SEEN = 384_000  # by one network of model=tabular
 
 
 def with_usual_parts(config: Mapping[str, Any], data: Dataset, architecture: Architecture) -> Config:
-    """The config with the norm and the optimizer that suit the model, where it says `auto`."""
+    """Returns the config with the norm and the optimizer that suit the model, where it says `auto`."""
     is_tabular = isinstance(architecture, Tabular)
     norm, optimizer = config["norm"], config["optimizer"]
     if norm["choice"] == "auto":
@@ -38,7 +38,10 @@ def with_usual_parts(config: Mapping[str, Any], data: Dataset, architecture: Arc
 
 
 def usual_stack(config: Mapping[str, Any], plan: Plan) -> Config:
-    """The config's `reg`, with the strengths that depend on the model. A regularizer settles any other `auto`."""
+    """Returns the config's `reg` with the strengths that depend on the model.
+
+    A regularizer settles any other `auto`.
+    """
     if not isinstance(plan.parts.architecture, Tabular):
         is_transformer = isinstance(plan.parts.architecture, HuggingFace | Transformer)
         return _filled(config["reg"], {"dropout.p": 0.1 if is_transformer else 0.5})
@@ -63,14 +66,20 @@ def _are_sequences(data: Dataset, architecture: Architecture) -> bool:
 
 
 def passes_in_epoch(data: Dataset, architecture: Architecture) -> int:
-    """Members share out the rows. On a small table, one pass would be less work than scoring it afterwards."""
+    """Returns how many passes over the train split make an epoch: one, except for model=tabular.
+
+    Its members share out the rows, and on a small table one pass would be less work than scoring it afterwards.
+    """
     if not isinstance(architecture, Tabular):
         return 1
     return architecture.ensemble * min(architecture.members, math.ceil(ROWS_IN_AN_EPOCH / _rows(data)))
 
 
 def default_batch_size(data: Dataset, architecture: Architecture) -> int:
-    """For rows: about eight batches an epoch in a small table, and about a thousand in a very large one."""
+    """Returns the batch size for `auto`.
+
+    Rows get about eight batches an epoch in a small table, and about a thousand in a very large one.
+    """
     if data.schema.kind == "images":
         return 128
     rows = _rows(data)
@@ -99,7 +108,10 @@ def default_epochs(data: Dataset, architecture: Architecture, batch_size: int) -
 
 
 def _epochs_of_tabular(data: Dataset, architecture: Tabular) -> int:
-    """A small table gets few, since this model soon learns its noise, and sooner for classes than for values."""
+    """Returns the number of epochs for model=tabular.
+
+    A small table gets few, since this model soon learns its noise, and sooner for classes than for values.
+    """
     rows = _rows(data)
     before_noise = max(12, rows / (40 if task_for(data.schema).gives_logits else 15))
     rows_seen = max(USUAL_ROWS_SEEN, min(32 * rows, MOST_ROWS_SEEN)) * architecture.members / 8

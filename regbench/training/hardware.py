@@ -50,7 +50,10 @@ def choose_device(name: str) -> torch.device:
 
 @cache
 def usable_gpus() -> int:
-    """torch also counts a card that is too old for its kernels, or whose driver is. So one is tried."""
+    """Counts the CUDA GPUs, or returns 0 if a trial operation on one fails.
+
+    torch alone would also count a card that is too old for its kernels, or whose driver is.
+    """
     count = torch.cuda.device_count()
     try:
         if count:
@@ -62,14 +65,17 @@ def usable_gpus() -> int:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """On a CPU and on MPS, torch says so in a plain RuntimeError."""
+    """Whether the error means that memory ran out. On a CPU and on MPS, torch says so in a plain RuntimeError."""
     words = ("can't allocate memory", "out of memory")
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(each in str(error) for each in words)
 
 
 @contextmanager
 def without_tf32(device: torch.device) -> Iterator[None]:
-    """cuDNN's float32 convolutions keep only 10 bits by default, which is too few for figures called float32."""
+    """Switches off TF32 inside the block.
+
+    cuDNN's float32 convolutions keep only 10 bits by default, which is too few for figures called float32.
+    """
     if device.type != "cuda":
         yield
         return
@@ -81,7 +87,10 @@ def without_tf32(device: torch.device) -> Iterator[None]:
 
 
 def batch_work(model: nn.Module, schema: Schema, batch_size: int) -> int:
-    """Roughly, for choosing threads and precision: a kernel is reused at about a tenth of the input's positions."""
+    """Estimates the multiply-adds in a batch's forward pass, for choosing threads and precision.
+
+    A kernel is taken to be reused at about a tenth of the input's positions.
+    """
     reuse = (
         max(schema.shape[-1] * schema.shape[-2] // 10, 1) if is_convolutional(model) and len(schema.shape) > 1 else 1
     )
@@ -117,7 +126,10 @@ def _has_fast_bf16(device: torch.device) -> bool:
 
 @cache
 def _cpu_has_bf16() -> bool:
-    """oneDNN also emulates bfloat16 on plain AVX-512, more slowly than float32, so ask the CPU as well."""
+    """Whether the CPU has native bfloat16 that oneDNN may use.
+
+    oneDNN also emulates bfloat16 on plain AVX-512, more slowly than float32, so the CPU is asked as well.
+    """
     cap = os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or "DEFAULT"
     uncapped = re.search("DEFAULT|ALL|BF16|FP16|AMX|AVX10", cap.upper()) is not None
     return uncapped and torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
@@ -125,7 +137,7 @@ def _cpu_has_bf16() -> bool:
 
 @cache
 def _keep_freed_memory() -> None:
-    """glibc returns large blocks to the kernel at once, so every step would fault its feature maps in afresh."""
+    """Tells glibc to keep large freed blocks, or every step would fault its feature maps in afresh."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         for setting in trim_threshold, mmap_threshold:

@@ -37,7 +37,7 @@ def train(state: State, on_step: Callable[[Batch], None] = lambda batch: None) -
 
 
 def train_epoch(state: State, on_step: Callable[[Batch], None]) -> Tensor:
-    """Returns the mean loss. Nothing in here waits for the device."""
+    """Trains for one epoch and returns the mean loss. Nothing in here waits for the device."""
     plan = state.plan
     first = state.epoch * plan.steps_per_epoch
     epoch = batches(state.splits["train"], plan, state.stack, state.streams["order"], first)

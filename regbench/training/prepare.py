@@ -51,7 +51,10 @@ class Options:
 
 
 def prepare(config: Mapping[str, Any], like: Plan | None = None) -> Plan:
-    """`like` lends its data and model, which makes this quick. The plan is then for checking, and not for training."""
+    """Checks a config and returns its plan.
+
+    `like` lends its data and model, which makes this quick. The plan is then for checking, and not for training.
+    """
     options = build("", Options, {key: value for key, value in config.items() if not isinstance(value, dict)})
     if own_code(config):
         make_importable()
@@ -116,7 +119,7 @@ def prepare(config: Mapping[str, Any], like: Plan | None = None) -> Plan:
 def _data_and_model(
     config: Mapping[str, Any], options: Options
 ) -> tuple[Architecture, Dataset, Network, dict[str, Any]]:
-    """Also returns the config's `dataset` and `model` nodes, resolved."""
+    """Returns the architecture, the data, the model, and the config's resolved `dataset` and `model` nodes."""
     architecture = choose_architecture({key: value for key, value in config["model"].items() if key != "init_from"})
     source = size_for(config["dataset"], architecture.pretrained_side)
     data = architecture.prepared(load_data(source, options.refit))
@@ -139,7 +142,7 @@ def _data_and_model(
 
 
 def _length(options: Options, usual_epochs: int, steps_per_epoch: int) -> tuple[int, int]:
-    """The run's epochs and steps."""
+    """Returns the run's length in epochs and in steps."""
     if options.steps is None:
         epochs = usual_epochs if options.epochs == "auto" else options.epochs
         return epochs, epochs * steps_per_epoch

@@ -1,4 +1,4 @@
-"""A few steps on a copy of a run, where it has code from outside regbench. They show what no check could foresee."""
+"""Rehearses a few steps on a copy of a run that has code from outside regbench, to find faults that no check could."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -43,7 +43,7 @@ def rehearse(config: Mapping[str, Any]) -> None:
 
 
 def few_steps(state: State) -> Iterator[Tensor]:
-    """Takes the first step, a middle one and the last, which between them meet most windows. It yields each loss."""
+    """Takes the first step, a middle one, the last, and each at which a window opens or closes, yielding each loss."""
     plan = state.plan
     state.streams.start(1)
     state.model.train()

@@ -27,7 +27,7 @@ _is_sharing = ContextVar("is_sharing", default=False)
 
 @contextmanager
 def shared(model: Network) -> Iterator[None]:
-    """Inside the block, the model and its copies are shared. Every process must then make the same calls to them."""
+    """Shares the model and its copies among the processes inside the block. All must make the same calls to them."""
     model.on_examples = partial(_forward_on_share, model.on_examples)  # type: ignore[method-assign]
     for module in model.modules():
         if isinstance(module, Site):
@@ -73,7 +73,7 @@ def _forward_on_share(forward: Callable[[Tensor], Tensor], inputs: Tensor) -> Te
 
 
 def _site_on_whole_batch(site: Site, forward: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    """A regularizer's function gets the whole batch, so that it draws for all of it and may mix its examples."""
+    """Runs a site on the whole batch, so that a regularizer draws for all of it and may mix its examples."""
     share = current_share.get()
     if share is None or not (site.training and site.functions):
         return forward(x)

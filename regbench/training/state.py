@@ -1,4 +1,4 @@
-"""All that changes as a plan is trained. What `state_dict` gives between two epochs is enough to go on bit for bit."""
+"""Everything that changes as a plan is trained. A `state_dict` taken between two epochs resumes it bit for bit."""
 
 from collections.abc import Mapping
 from operator import attrgetter
@@ -22,7 +22,10 @@ from regbench.training.hardware import use_threads, without_tf32
 
 class State:
     def __init__(self, plan: Plan, dev_only: bool = False) -> None:
-        """`dev_only` is for searches: test is never scored, and dev only at the end unless a regularizer watches it."""
+        """Sets up the training of a plan.
+
+        `dev_only` is for searches: test is never scored, and dev only at the end unless a regularizer watches it.
+        """
         use_threads(plan.threads)
         self.plan, self.dev_only = plan, dev_only
         self.model = plan.model.place(plan.device, plan.precision)
@@ -59,7 +62,10 @@ class State:
         return self.stopped or self.epoch == self.plan.epochs
 
     def score(self, model: nn.Module) -> Figures:
-        """The figures of the epoch that is ending. The last is scored in float32, and so serves for the result too."""
+        """Returns the figures of the epoch that is ending.
+
+        The last is scored in float32, to serve as the result too.
+        """
         if self.epoch + 1 == self.plan.epochs:
             self._last = self._score(model, torch.float32)
             figures = self._last[0]
@@ -75,7 +81,10 @@ class State:
             self.selected_weights = {name: value.clone() for name, value in model.state_dict().items()}
 
     def selected(self) -> tuple[Network, Figures, dict[str, Judged]]:
-        """The model to save, with its figures in float32 and at its threshold. Training cannot go on after this."""
+        """Returns the model to save, with its figures in float32 and at its threshold.
+
+        Training cannot go on after this.
+        """
         self.model.load_state_dict(self.selected_weights)
         is_last = self.selected_epoch == self.plan.epochs
         figures, judged = self._last if self._last and is_last else self._score(self.model, torch.float32)
@@ -85,7 +94,7 @@ class State:
         return self.model, figures, judged
 
     def plain_weights(self) -> dict[str, Tensor]:
-        """The weights for a model that is built without the regularizers.
+        """Returns the weights for a model that is built without the regularizers.
 
         What they added to it is left out, and a weight that they compute from others is given as its value.
         """
