@@ -11,11 +11,17 @@ MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 class BadInput(ValueError):
-    """Its message names the key, the value and what would work. The command exits with status 2."""
+    """An error that the user can mend. The command exits with status 2.
+
+    Its message names the key, the value and what would work.
+    """
 
 
 class UnknownColumn(BadInput):
-    """Its message shows a file's header, so it is not for a file that someone else's run names."""
+    """A table lacks a column that is needed.
+
+    The message shows the file's header, so it must not be shown for a file that someone else's run names.
+    """
 
 
 class Unfinished(RuntimeError):
@@ -44,7 +50,7 @@ def check_format(file: object, found: int, known: int) -> None:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the choice nearest to a misspelt word, or else lists the choices."""
+    """Returns a sentence that offers the choice nearest to a misspelt word, or else lists the choices."""
     by_lower_case = {choice.lower(): choice for choice in choices}
     if nearest := get_close_matches(word.lower(), by_lower_case, n=1):
         return f"Did you mean {by_lower_case[nearest[0]]}?"

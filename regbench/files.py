@@ -14,7 +14,7 @@ PARTIAL = re.compile(r"\..+\.\d+\.partial")  # the name of a file while it is be
 
 
 def user_path(text: str | os.PathLike[str]) -> Path:
-    """Expands `~` and `~user`. As in a shell, the name of no user stays as it is, where `Path.expanduser` raises."""
+    """Expands `~` and `~user`. An unknown user's name is left as it is, where `Path.expanduser` would raise."""
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
@@ -31,7 +31,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def is_sound_archive(path: Path) -> bool:
-    """torch's and numpy's files are zip archives. They hold checksums, which torch itself never compares."""
+    """Whether a zip archive, such as a file of torch's or numpy's, matches its checksums. torch never checks them."""
     try:
         with zipfile.ZipFile(path) as archive:
             return archive.testzip() is None
@@ -45,7 +45,7 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def to_json(content: Any) -> str:
-    """Strict JSON, which has null in place of NaN and infinity."""
+    """Returns strict JSON, which has null in place of NaN and infinity."""
     return json.dumps(_finite(content), indent=1, allow_nan=False) + "\n"
 
 

@@ -29,7 +29,10 @@ def remember(file: str, found: Any) -> None:
 
 
 def load_object(file: str, content: bytes | None = None) -> Any:
-    """`content` stands in for the file, which may have been deleted or be on another machine."""
+    """Unpickles an object's file, once in each process.
+
+    `content` stands in for the file, which may have been deleted or be on another machine.
+    """
     if file not in _known:
         _known[file] = pickle.loads(content or Path(file).read_bytes())
     return _known[file]
@@ -46,7 +49,7 @@ class CopyOf:
 
 
 class Returning:
-    """Stands for a function that makes the object, where a config must name one."""
+    """A callable that returns one given object, for places where a config must name a function."""
 
     def __init__(self, thing: Any) -> None:
         self.thing = thing

@@ -30,7 +30,7 @@ SMALLEST_TILE, GAP, FONT_SIZE = 56, 4, 16
 
 
 def input_methods(catalogue: Catalogue) -> list[str]:
-    """The regularizers that change inputs and need no key to be set, in the order that they would act."""
+    """Returns the regularizers that change inputs and need no key to be set, in the order that they would act."""
     places = {}
     for name, entry in catalogue.groups["reg"].items():
         node = yaml.safe_load(entry.text)
@@ -45,7 +45,7 @@ def input_methods(catalogue: Catalogue) -> list[str]:
 
 
 def preview_rows(configs: Mapping[str, Mapping[str, Any]], count: int) -> dict[str, Tensor]:
-    """Bytes: the images as they are, and then as each config's stack shows them to the model."""
+    """Returns rows of images as bytes: first the originals, then what each config's stack shows the model."""
     first = next(iter(configs.values()))
     plain = prepare({**first, "reg": {}, "epochs": "auto", "steps": VICTIM_STEPS})
     data, choice = plain.data, first["dataset"]["choice"]
@@ -70,7 +70,10 @@ def _trained_weights(plan: Plan) -> dict[str, Tensor]:
 
 
 def _seen(plan: Plan, shown: Split) -> Tensor:
-    """Draws again while nothing has changed, since some regularizers skip whole batches."""
+    """Returns the images as the plan's stack changes them.
+
+    It draws again while nothing has changed, since some regularizers skip whole batches.
+    """
     state, clean = State(plan), as_bytes(shown.stored())
     for _ in range(ATTEMPTS):
         (batch,) = batches(shown, replace(plan, batch_size=len(shown), passes=1), state.stack, state.streams["order"])
@@ -83,7 +86,7 @@ def _seen(plan: Plan, shown: Split) -> Tensor:
 
 
 def draw_rows(rows: Mapping[str, Tensor]) -> Image.Image:
-    """Each row beside its name. Small images are enlarged by a whole factor, so that pixels stay sharp."""
+    """Draws each row of images beside its name. Small images are enlarged by a whole factor, so pixels stay sharp."""
     font = ImageFont.load_default(FONT_SIZE)
     count, channels, *sides = rows["original"].shape
     height, width = (side * -(-SMALLEST_TILE // max(sides)) for side in sides)

@@ -47,7 +47,10 @@ def show_on(screen: Screen) -> Screen:
 
 
 def working(description: str, total: float | None = None) -> AbstractContextManager[Bar]:
-    """Use it as `with working("Decoding images", len(files)) as advance:`, and call `advance(1)` for each file."""
+    """Opens a progress bar on the current screen.
+
+    Use it as `with working("Decoding images", len(files)) as advance:`, and call `advance(1)` for each file.
+    """
     return _screen.bar(description, total)
 
 

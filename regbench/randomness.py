@@ -24,7 +24,7 @@ def derive_seed(seed: int, name: str, epoch: int = 0) -> int:
 
 @contextmanager
 def seeded(seed: int, name: str) -> Iterator[None]:
-    """Inside the block, the global generators on the CPU follow the seed and the name. Then they are restored."""
+    """Seeds the global generators on the CPU from the seed and the name, and restores them after the block."""
     states = torch.get_rng_state(), np.random.get_state(), random.getstate()
     seed_globals(derive_seed(seed, name))
     try:
@@ -36,14 +36,17 @@ def seeded(seed: int, name: str) -> Iterator[None]:
 
 
 def seed_globals(seed: int) -> None:
-    """Seeds torch's, numpy's and Python's generators. The first two would draw alike from one seed, so they differ."""
+    """Seeds torch's, numpy's and Python's generators. numpy's gets another seed, or it would draw as torch's does."""
     torch.default_generator.manual_seed(seed)
     np.random.seed(~(seed >> 32) & 0xFFFFFFFF)
     random.seed(seed)
 
 
 class Stream:
-    """Draw choices (an operation, a λ, a box) from `host` and `put` them on the device; draw large tensors there."""
+    """The random generators of one consumer.
+
+    Draw choices (an operation, a λ, a box) from `host` and `put` them on the device; draw large tensors there.
+    """
 
     def __init__(self, seed: int, name: str, device: torch.device = CPU) -> None:
         self.seed, self.name, self.device = seed, name, device
@@ -66,7 +69,7 @@ class Stream:
         return torch.empty_like(like).uniform_(low, high, generator=self.generator)
 
     def int16(self, count: int) -> Tensor:
-        """Uniform over all 65,536 values. On a CPU, four come from each 64-bit draw."""
+        """Draws `count` integers, uniform over all 65,536 values. On a CPU, four come from each 64-bit draw."""
         if self.device.type == "cpu":
             return torch.from_numpy(self.host.bit_generator.random_raw(-(-count // 4)).view(np.int16)[:count])
         return torch.randint(-(2**15), 2**15, (count,), dtype=torch.int16, device=self.device, generator=self.generator)
@@ -93,7 +96,7 @@ class Streams:
 
     @contextmanager
     def rewound_after(self) -> Iterator[None]:
-        """Whatever is drawn inside the block will be drawn again after it."""
+        """Restores the streams and torch's generators after the block, so that its draws will come again."""
         streams = self._streams.values()
         generators = [*(stream.generator for stream in streams), *self._global_generators()]
         host_states: list[Any] = [stream.host.bit_generator.state for stream in streams]

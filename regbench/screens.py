@@ -86,7 +86,7 @@ class _LiveBar(Bar):
 
 
 class Notebook(Screen):
-    """Its bars are HTML, which needs no widgets."""
+    """Shows progress in a notebook. Its bars are HTML, which needs no widgets."""
 
     def tell(self, line: str, trouble: bool) -> None:
         print(plain_lines(line), file=sys.stderr if trouble else sys.stdout)

@@ -63,7 +63,7 @@ def instantiate(key: str, node: Mapping[str, Any], base: type[T] | Callable[...,
 
 
 def _with_keys(key: str, instance: Any, values: Mapping[str, Any]) -> Any:
-    """The instance itself if it has these values, and else a new one of its class."""
+    """Returns the instance if it already has these values, and otherwise a new one of its class that has them."""
     kind: Any = type(instance)
     names = _parameters(kind)[0]
     own = {name: getattr(instance, name) for name in names if hasattr(instance, name)}
@@ -73,7 +73,7 @@ def _with_keys(key: str, instance: Any, values: Mapping[str, Any]) -> Any:
 
 
 def locate(key: str, target: Any) -> Any:
-    """The class, function or object that a key's value names."""
+    """Returns the class, function or object that a key's value names."""
     if is_object_file(target):
         with refusing(f"{key}={target} cannot be loaded", "Give the object again from Python."):
             return load_object(target)
@@ -97,7 +97,7 @@ def build(key: str, kind: Callable[..., T], values: Mapping[str, Any]) -> T:
 
 
 def as_config(settings: Any) -> dict[str, Any]:
-    """The config node that would give `settings` again. Values that a config cannot hold are left out."""
+    """Returns the config node that would give `settings` again. Values that a config cannot hold are left out."""
     if hasattr(settings, "as_config"):
         return settings.as_config()
     kind: Any = type(settings)

@@ -10,7 +10,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    """A length of time in the form that `--budget` takes."""
+    """Formats a length of time in the form that `--budget` takes."""
     amount, unit = (seconds, "s") if seconds < 120 else (seconds / 60, "m") if seconds < 7200 else (seconds / 3600, "h")
     return f"{amount:.{1 if amount < 9.95 else 0}f}{unit}"
 
@@ -20,16 +20,16 @@ def format_figure(metric: str, value: float) -> str:
 
 
 def command(*words: object) -> str:
-    """A command line that can be pasted into this system's shell."""
+    """Returns a command line that can be pasted into this system's shell."""
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
     return plain(join([str(word) for word in words]))
 
 
 def plain(text: object) -> str:
-    """The text as one line, with nothing in it that a terminal would act on."""
+    """Returns the text as one line, with nothing in it that a terminal would act on."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
 
 
 def plain_lines(text: object) -> str:
-    """Like `plain`, but the line breaks stay."""
+    """Escapes text as `plain` does, but keeps the line breaks."""
     return "\n".join(map(plain, str(text).split("\n")))

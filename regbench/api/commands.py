@@ -35,7 +35,11 @@ def train(request: Request) -> tuple[Path, Result]:
 
 
 def sweep(overrides: Sequence[str], composer: Composer, typed: str, request: Request | None = None) -> Path:
-    """`typed` is the whole command, which an experiment's page shows. `request` is the overrides, if expanded."""
+    """Runs a sweep or an experiment, and returns its folder.
+
+    `typed` is the whole command, which an experiment's page shows. Pass `request` if the overrides have already been
+    expanded.
+    """
     if has_sweeper_plugin(overrides, True, composer):
         from regbench.studies.sweeper import PluginSweep
 
@@ -51,7 +55,7 @@ def sweep(overrides: Sequence[str], composer: Composer, typed: str, request: Req
 
 
 def compare(grid: Grid, asked: Asked) -> Path:
-    """It serves `ablate` too, whose grid has other rows."""
+    """Runs a comparison and returns its folder. An ablation is a comparison whose grid has other rows."""
     from regbench.studies.comparison import start_comparison
 
     return start_comparison(grid, asked)
@@ -81,7 +85,7 @@ def search(overrides: Sequence[str], composer: Composer) -> Path:
 
 
 def resume(folder: Path, changes: Mapping[str, Any], trust: bool, here: bool, typed: Sequence[str]) -> Result | None:
-    """Returns the result of a single run, and None for a study."""
+    """Finishes an interrupted run or study. Returns the result of a single run, and None for a study."""
     if fixed := sorted(changes.keys() - set(CHANGEABLE)):
         raise BadInput(f"{fixed[0]} cannot change when a run is resumed. Only these can: {', '.join(CHANGEABLE)}.")
     marks = [name for name in (TUNING, SWEEP, RESULT, SAVED_CONFIG) if (folder / name).is_file()]

@@ -1,4 +1,4 @@
-"""`regbench.train` and its kin. Strings are overrides, as on the command line, and keywords are keys or options."""
+"""The Python functions that train. Strings are overrides, as on the command line, and keywords are keys or options."""
 
 import os
 import re
@@ -125,7 +125,7 @@ def _calling(
     sweeps: bool = True,
     each_is_a_row: bool = False,
 ) -> Iterator[Call]:
-    """Gives the call as overrides. Afterwards, the global random states and torch's threads are as they were."""
+    """Yields a call's arguments as overrides, and afterwards restores the global random states and torch's threads."""
     call = Call(sweeps)
     call.add_strings(overrides)
     if folder is not None:
@@ -142,7 +142,7 @@ def _calling(
             if "dataset._target_" in map(override_key, call.overrides):
                 forget_data()  # what a Dataset reads may have changed too
             yield call
-    except BadInput as error:  # The user knows nothing of the file that their data was written to.
+    except BadInput as error:  # Hide the cache file's name, which means nothing to the user.
         file = rf"{re.escape(str(objects_folder()))}.(table|arrays)-\w+\.\w+"
         error.args = (re.sub(file, "the data in dataset=", str(error)),)
         raise

@@ -27,12 +27,15 @@ GROUPS = ("dataset", "model", "norm", "optimizer", "schedule")
 
 @dataclass
 class Call:
-    """`sweeps` says that a list of values is an axis, as commas are on the command line."""
+    """The overrides and config folders that are collected from one Python call.
+
+    With `sweeps`, a list of values is swept over, as values between commas are on the command line.
+    """
 
     sweeps: bool
     overrides: list[str] = field(default_factory=list)
     config_dirs: list[Path] = field(default_factory=list)
-    names: dict[str, str] = field(default_factory=dict)  # of the regularizer objects, by their config
+    names: dict[str, str] = field(default_factory=dict)  # each regularizer object's name, keyed by its config
     packaged: dict[str, dict[str, Any]] = field(default_factory=dict)  # the keys that each packaged one was given
 
     @property

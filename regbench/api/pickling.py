@@ -20,7 +20,7 @@ def dump(thing: object, file: BinaryIO) -> None:
 
 
 class PickleHash:
-    """Of all that the object holds, and of its code. Equal objects have the same in every process."""
+    """A hash of all that an object holds, and of its code. Equal objects have the same hash in every process."""
 
     def __init__(self, thing: object) -> None:
         self.digest, self.bytes = xxh3_64(), 0
@@ -42,7 +42,10 @@ class _Pickler(cloudpickle.Pickler):
 
 
 class _CodeAsHashes(_Pickler):
-    """cloudpickle gives a class a random number, and code its line numbers."""
+    """A pickler that writes classes and functions as hashes of their code, so that its output is repeatable.
+
+    cloudpickle itself would write a random number for each class, and the line numbers of code.
+    """
 
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, type | FunctionType) and thing is not str:

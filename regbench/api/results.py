@@ -40,7 +40,7 @@ class Run:
 
     @cached_property
     def model(self) -> "TrainedModel":
-        """What `regbench.load` gives."""
+        """The run's saved model, as `regbench.load` returns it."""
         from regbench.models.saved import load
 
         return load(self._stored.folder, self._trust)

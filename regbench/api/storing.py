@@ -45,7 +45,7 @@ def _write(path: Path, write: Callable[[BinaryIO], object]) -> None:
 
 
 def target_of(key: str, thing: Any) -> str:
-    """The name by which a config finds this: `module.Name` if any process can import it, and else a file."""
+    """Returns the name that a config uses for an object: `module.Name` if any process can import it, else a file."""
     module, name = getattr(thing, "__module__", None), getattr(thing, "__qualname__", "")
     if key == "optimizer" and getattr(sys.modules.get("torch.optim"), name, None) is thing:
         return f"torch.optim.{name}"
@@ -62,7 +62,7 @@ def target_of(key: str, thing: Any) -> str:
 
 
 def data_keys(dataset: Any, target: Any) -> dict[str, Any]:
-    """The keys under `dataset` for a data frame, a pair of arrays, a torch Dataset, or a dict of these by split."""
+    """Stores a data frame, a pair of arrays, a torch Dataset or a dict of these, and returns the `dataset` keys."""
     if isinstance(dataset, type | FunctionType | partial) and target is None:
         return {"dataset._target_": target_of("dataset", dataset)}
     given = dict(dataset) if isinstance(dataset, Mapping) else {"train": dataset}
@@ -112,13 +112,16 @@ def _is_pair(thing: object) -> bool:
 
 
 def _is_dataset(thing: object) -> bool:
-    """A class need not derive from torch's `Dataset` to be one. A `DataLoader` counts, to be refused by name."""
+    """Whether this is a dataset, even one that does not derive from torch's `Dataset`.
+
+    A `DataLoader` counts too, so that it can be refused later with a message of its own.
+    """
     is_container = isinstance(thing, Mapping | Sequence) or hasattr(thing, "shape")
     return isinstance(thing, Dataset | DataLoader) or (hasattr(thing, "__getitem__") and not is_container)
 
 
 def _store_datasets(splits: Mapping[str, Any]) -> str:
-    """The file of a function that returns them. A pair of arrays may stand for one of the splits."""
+    """Pickles a function that returns these Datasets, and returns its file. A split may be a pair of arrays."""
     pairs = {name: part for name, part in splits.items() if _is_pair(part)}
     for pair in pairs.values():
         _check_lengths(*pair)
@@ -156,7 +159,10 @@ def _with_column(frame: Any, values: Any, name: str) -> Any:
 
 
 def _store_frame(frame: Any) -> Path:
-    """A column of mixed Python objects is written as text, which the table reader makes sense of as in any file."""
+    """Writes a data frame into the cache folder as Parquet, and returns the file.
+
+    A column of mixed Python objects is written as text, which the table reader parses as in any other file.
+    """
     import pyarrow
 
     frame, content = frame.rename(columns=str), io.BytesIO()

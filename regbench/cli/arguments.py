@@ -8,7 +8,7 @@ from regbench.files import user_path
 
 
 class Parser(argparse.ArgumentParser):
-    """Its errors are one message, like any other bad input."""
+    """A command's argument parser. It raises its errors as `BadInput`, so each is shown as one message."""
 
     def __init__(self, command: str, description: str | None, epilog: str | None = None) -> None:
         formatter = argparse.RawDescriptionHelpFormatter
@@ -39,7 +39,7 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--trust", action="store_true", help="let the run import and run the classes that it names")
 
     def parse(self, arguments: list[str]) -> argparse.Namespace:
-        """Flags may stand anywhere among the other arguments."""
+        """Parses the arguments and refuses unknown ones. Flags may stand anywhere among the others."""
         options, unknown = self.parse_known_intermixed_args(arguments)
         if unknown and unknown[0].startswith("-"):
             flags = suggest(unknown[0].partition("=")[0], self._option_string_actions)

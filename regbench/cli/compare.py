@@ -44,7 +44,7 @@ def compare(parser: Parser, arguments: list[str], is_ablation: bool) -> int:
 
 
 def _list(grid: Grid, asked: Asked) -> int:
-    """The final runs go to standard output, but for the values that the search would add."""
+    """Prints a dry run: what each cell searches, and on standard output the final runs without searched values."""
     from regbench.studies.cells import lay_out
 
     records, _ = lay_out(grid, asked, chosen_launcher(grid.request.composition.hydra))

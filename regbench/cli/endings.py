@@ -36,7 +36,10 @@ def show_run(result: Result, folder: Path) -> int:
 
 
 def show_study(folder: Path, trust: bool, options: argparse.Namespace | None = None, typed: str = "") -> int:
-    """`options` are those of `report` that choose the output, and `typed` is the command for the page."""
+    """Prints the outcome of a study, and returns the exit status.
+
+    `options` are those of `report` that choose the output, and `typed` is the command that the page shows.
+    """
     from regbench.cli.report import FOR_PROGRAMS, print_report, publish
     from regbench.studies.outcome import closing_report
 

@@ -70,7 +70,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
 
 
 def score(options: argparse.Namespace) -> tuple["TrainedModel", dict, Path | None]:
-    """The model, what was found, and the run's folder if it was stored there."""
+    """Scores the saved model. Returns it, its figures, and the run's folder if the figures were stored there."""
     from regbench.models import MODEL
     from regbench.models.saved import load, model_file
     from regbench.runs.evaluate import check_fit, evaluate, set_apart, store
@@ -98,7 +98,7 @@ def score(options: argparse.Namespace) -> tuple["TrainedModel", dict, Path | Non
 
 
 def _splits(options: argparse.Namespace, model: "TrainedModel", folder: Path | None) -> tuple["Split", "Split | None"]:
-    """What to score, and what to fit the temperature on."""
+    """Returns the split to score, and the split to fit the temperature on, if there is one."""
     from regbench.runs.evaluate import other_data, run_data
     from regbench.screens import err
 

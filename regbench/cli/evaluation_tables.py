@@ -14,7 +14,7 @@ LONGEST_NAME = 16
 
 
 def show_evaluation(found: Mapping[str, Any], classes: Sequence[str], metric: str, data: str) -> None:
-    """`metric` is the one that attacks and corruptions are measured by."""
+    """Prints an evaluation as tables. `metric` is the one that attacks and corruptions are measured by."""
     clean, calibrated = found["clean"], found.get("calibrated", {})
     heading = [f"at temperature {calibrated['temperature']:.3g}"] if calibrated else []
     table = plain_table([f"{plain(data)}, {clean['examples']:,} examples"], ["as saved", *heading])
@@ -44,7 +44,7 @@ def show_evaluation(found: Mapping[str, Any], classes: Sequence[str], metric: st
 
 
 def _confusion(clean: Mapping[str, Any], classes: Sequence[str]) -> Table:
-    """The matrix if it fits, and else the commonest errors."""
+    """Returns the confusion matrix if it fits the terminal, and otherwise a table of the commonest errors."""
     matrix = clean["confusion"] if len(classes) <= MOST_CLASSES_IN_MATRIX else []
     width = max((len(str(count)) for row in matrix for count in [*row, len(row)]), default=0) + 2
     if not matrix or LONGEST_NAME + 4 + width * len(classes) > out.width:

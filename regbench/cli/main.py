@@ -46,7 +46,7 @@ examples:
 
 
 def main(arguments: list[str]) -> int:
-    """0 done, 1 a run failed or diverged, 2 bad input, 130 interrupted."""
+    """Runs a command and returns its exit status: 0 done, 1 a run failed or diverged, 2 bad input, 130 interrupted."""
     command, *rest = arguments or ["--help"]
     try:
         if command in ("-h", "--help", "help"):
@@ -89,7 +89,10 @@ class _Outlet(io.FileIO):
 
 
 def _outlet(stream: TextIO | None) -> tuple[_Outlet | None, TextIO]:
-    """`stream` is None if it was closed when the program started."""
+    """Wraps a standard stream so that a failed write does not raise. Returns the `_Outlet` and the stream to use.
+
+    A terminal is not wrapped. `stream` is None if it was closed when the program started.
+    """
     if stream and stream.isatty():  # a Windows console needs Python's own stream
         return None, stream
     outlet = _Outlet(stream.fileno(), "w", closefd=False) if stream else _Outlet(os.devnull, "w")

@@ -62,7 +62,7 @@ def main(arguments: list[str]) -> int:
 def predictions(
     model: "TrainedModel", examples: "NewExamples", device_name: str, temperature: float, shown: Callable[[str], str]
 ) -> Iterator[list[list[object]]]:
-    """The header, and then the rows a batch at a time. `shown` is applied to the user's text."""
+    """Yields the CSV header, and then the rows a batch at a time. `shown` is applied to the user's text."""
     import torch
 
     from regbench.data.dataset import as_raw
@@ -86,7 +86,7 @@ def predictions(
 
 
 def write(batches: Iterator[list[list[object]]], file: BinaryIO) -> None:
-    """In UTF-8, whatever the terminal's encoding."""
+    """Writes the rows as CSV in UTF-8, whatever the terminal's encoding."""
     for rows in batches:
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows(rows)

@@ -21,7 +21,7 @@ def refuse_under_torchrun(what: str) -> None:
 
 
 def lead_or_follow(name: str, command: Callable[[], int]) -> int:
-    """The first process runs the command, and the others help it to train."""
+    """Runs the command in the first process, and makes each other process help it to train."""
     from regbench.runs import team
 
     team.join()

@@ -67,7 +67,7 @@ def _parser() -> Parser:
 
 
 def _for_hydra(options: argparse.Namespace, composer: Composer) -> list[str]:
-    """The same arguments in the form that Hydra takes, for the first run if there are several."""
+    """Returns the arguments in the form that Hydra takes, for the first run if there are several."""
     first = expand(options.overrides, options.multirun, composer).runs[0]
     given = [argument for argument in options.overrides if argument.lstrip("+").startswith("hydra")]
     own = [argument for argument in first.overrides if not argument.startswith("--")]
@@ -100,4 +100,4 @@ def _ask_hydra(arguments: list[str]) -> int:
 
 
 def _never_run(config: object) -> None:
-    """Hydra wants a task even when it is only asked a question."""
+    """Stands in for the task that Hydra wants even when it is only asked a question."""

@@ -1,1 +1,1 @@
-"""From command-line overrides to plain configs. Hydra stays in here, and torch stays out."""
+"""Turns command-line overrides into plain configs. This package uses Hydra, and does not import torch."""

@@ -40,7 +40,7 @@ class Entry:
 
     @property
     def keys(self) -> dict[str, Key]:
-        """Its own keys, then those of the shared files (`_name.yaml`) in its defaults list."""
+        """The file's own keys, then those of the shared files (`_name.yaml`) in its defaults list."""
         keys = {name: Key(default, meaning) for name, default, meaning in KEY_LINE.findall(self.text)}
         for shared in SHARED_FILE.findall(self.text):
             for name, key in Entry(self.file.with_stem(shared)).keys.items():
@@ -73,7 +73,7 @@ class Catalogue:
 
 @cache
 def packaged_targets() -> dict[str, dict[str, str]]:
-    """The class that each of regbench's own config files names, by group and choice."""
+    """Returns the class that each of regbench's own config files names, by group and choice."""
     return {
         group: {name: found[1] for name, entry in entries.items() if (found := TARGET_LINE.search(entry.text))}
         for group, entries in Catalogue().groups.items()
@@ -82,5 +82,5 @@ def packaged_targets() -> dict[str, dict[str, str]]:
 
 @cache
 def packaged_node(group: str, choice: str) -> dict[str, Any]:
-    """What `group=choice` would put in a config, for a file that draws on no other."""
+    """Returns what `group=choice` would put in a config. The choice's file must not draw on other files."""
     return {"choice": choice, **yaml.safe_load((PACKAGED / group / f"{choice}.yaml").read_bytes())}

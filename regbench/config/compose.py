@@ -1,4 +1,7 @@
-"""Hydra composes once for each choice of config files, which is slow; values are then set on plain copies."""
+"""Composes configs with Hydra.
+
+That is slow, so it is done once for each choice of files, and values are set on copies.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -44,7 +47,10 @@ class Composition:
         return OmegaConf.to_yaml({"hydra": self.hydra})
 
     def accepts(self, key: str) -> bool:
-        """A class of the user's own may take keys that its file does not list. Its signature judges those."""
+        """Whether the key may be set in this config.
+
+        A class of the user's own may take keys that its file does not list. Its signature judges those later.
+        """
         target = f"{key.rpartition('.')[0]}._target_"
         if OPTIONAL_KEY.fullmatch(key):
             return target in dict(flatten(self.config))
@@ -57,12 +63,12 @@ class Composition:
         return with_values(config, dict(_absolute_paths(config)))
 
     def folder(self, config: Config, overrides: list[str], multirun: bool) -> str | None:
-        """`hydra.run.dir` or `hydra.sweep.dir`, which may refer to the values of a run."""
+        """Returns the folder from `hydra.run.dir` or `hydra.sweep.dir`, which may refer to the values of a run."""
         keys = ("sweep.dir", "run.dir") if multirun else ("run.dir", "sweep.dir")
         return next(filter(None, (self.place(key, config, overrides) for key in keys)), None)
 
     def place(self, key: str, config: Config, overrides: list[str], number: int = 0) -> str | None:
-        """One of Hydra's keys that name a folder, for the run with this number. None where it is `auto`."""
+        """Returns the folder that one of Hydra's keys names for the run with this number, or None if it is `auto`."""
         text = self._places[key].replace("${hydra:", "${hydra.").replace("${hydra.job.num}", str(number))
         excluded = self.hydra.job.config.override_dirname.exclude_keys
         shown = sorted(override for override in overrides if override_key(override) not in excluded)
@@ -136,7 +142,7 @@ class Composer:
 
 @contextmanager
 def own_hydra() -> Iterator[None]:
-    """Hydra has one global instance. A program that calls regbench from its own Hydra task gets its own back."""
+    """Gives the block a fresh global Hydra instance, and then puts back that of the program that called regbench."""
     theirs = GlobalHydra.instance().hydra
     GlobalHydra.instance().clear()
     try:
@@ -147,7 +153,7 @@ def own_hydra() -> Iterator[None]:
 
 
 def _absolute_paths(config: Config) -> Iterator[tuple[str, str]]:
-    """With these, the run can be resumed from any working directory."""
+    """Yields each key that holds a path, with the path made absolute, so a run can be resumed from any directory."""
     for key, value in flatten(config):
         if PATH_KEY.fullmatch(key) and isinstance(value, str) and value not in ("???", "auto"):
             path = user_path(value)
@@ -169,7 +175,7 @@ def _resolved(config: Config, hydra: DictConfig) -> Config:
 
 
 def _reaching_hydra(node: Any) -> Any:
-    """Hydra's own resolver, `${hydra:KEY}`, works only inside a Hydra job. A plain reference finds the same value."""
+    """Rewrites `${hydra:KEY}`, which works only inside a Hydra job, as a plain reference to the same value."""
     if isinstance(node, dict):
         return {key: _reaching_hydra(value) for key, value in node.items()}
     return node.replace("${hydra:", "${hydra.") if isinstance(node, str) else node

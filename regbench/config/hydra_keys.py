@@ -4,7 +4,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from regbench.errors import BadInput
 
-# Each with the values that ask for nothing, and what to do in its place.
+# For each setting: the values that are harmless, and the advice to give when it has any other.
 NOT_HEEDED: dict[str, tuple[tuple[object, ...], str]] = {
     "job.env_set": (({},), "Set the variables in your shell."),
     "job.chdir": ((None, False), "A run never changes the working directory."),

@@ -25,7 +25,7 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 
 def with_values(config: Mapping[str, Any], values: Mapping[str, Any]) -> Config:
-    """A copy of the config in which these dotted keys have these values."""
+    """Returns a copy of the config in which these dotted keys have these values."""
     changed = {name: with_values(value, {}) if isinstance(value, dict) else value for name, value in config.items()}
     for key, value in values.items():
         *parents, name = key.split(".")
@@ -37,7 +37,7 @@ def with_values(config: Mapping[str, Any], values: Mapping[str, Any]) -> Config:
 
 
 def regularizer_of(key: str) -> str | None:
-    """The regularizer that a key belongs to."""
+    """Returns the name of the regularizer that a key belongs to, or None for any other key."""
     return key.split(".")[1] if key.startswith("reg.") else None
 
 

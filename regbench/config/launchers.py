@@ -19,7 +19,7 @@ KINDS = {
     f"{SUBMITIT}.SlurmLauncher": "slurm",
 }
 BASIC_SWEEPER = "hydra._internal.core_plugins.basic_sweeper.BasicSweeper"
-INERT = re.compile(r"[\w.,:@+=/-]*")  # in a batch script
+INERT = re.compile(r"[\w.,:@+=/-]*")  # text that cannot run a command in a batch script
 
 Launcher = dict[str, Any]  # its `kind`, and submitit's settings
 
@@ -42,7 +42,7 @@ def chosen_launcher(hydra: DictConfig) -> Launcher:
 
 
 def commands_in(launcher: Launcher) -> list[str]:
-    """The settings that could put a command into a job's script, as `key=value`."""
+    """Returns the settings that could put a command into a job's script, as `key=value`."""
     return [
         f"hydra.launcher.{key}={value}"
         for key, value in launcher.items()
@@ -51,7 +51,7 @@ def commands_in(launcher: Launcher) -> list[str]:
 
 
 def with_sweeper_plugin(arguments: Sequence[str], composer: Composer) -> Composition | None:
-    """The files that choose a sweeper other than Hydra's grid, composed, if they do."""
+    """Returns the composed config if the arguments choose a sweeper other than Hydra's grid, and otherwise None."""
     files = {key: text for key, text in map(split_override, arguments) if key in ("experiment", "hydra/sweeper")}
     if "," in files.get("experiment", "") or (not files and composer.config_name == "config"):
         return None

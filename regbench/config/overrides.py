@@ -29,7 +29,7 @@ class Axis(NamedTuple):
 
 
 def parse_overrides(arguments: Iterable[str], groups: dict[str, Any], multirun: bool) -> list[Axis]:
-    """One axis a key. The last mention of a key wins, but all the `reg` arguments fold into one."""
+    """Returns one axis for each key. The last mention of a key wins, but all the `reg` arguments fold into one."""
     axes: dict[str, list[Any]] = {}
     for argument in arguments:
         key, text = split_override(argument)
@@ -56,7 +56,7 @@ def split_override(argument: str) -> tuple[str, str]:
 
 
 def format_override(key: str, value: Any) -> str:
-    """The argument that gives `key` this one value."""
+    """Returns the argument that gives `key` this one value."""
     if key == "reg":
         return f"+reg={'+'.join(value) or 'none'}"
     return f"{'+' if key == 'experiment' else ''}{key}={format_value(value)}"
@@ -106,7 +106,7 @@ def _values(key: str, text: str, choices: Collection[str], multirun: bool) -> li
 
 
 def _listed_names(text: str) -> list[str]:
-    """The names in a list such as [a,007], as they are written. It is empty for any other text, such as [kg] net."""
+    """Returns the names in a list such as [a,007] as they are written, or [] for other text, such as [kg] net."""
     try:
         names = yaml.load(text, yaml.BaseLoader) if text.startswith("[") else []
     except yaml.YAMLError:
@@ -132,7 +132,10 @@ def _yaml_list(key: str, text: str) -> Any:
 
 
 def _range(start: int | float, stop: int | float | None = None, step: int | float = 1) -> ChoiceSweep:
-    """Hydra's own reaches the end of range(0.1,0.4,0.1) by rounding, and sorts some ranges into other values."""
+    """Returns the values of `range(...)` in an override, computed in exact decimals.
+
+    Hydra's own reaches the end of range(0.1,0.4,0.1) by rounding, and sorts some ranges into other values.
+    """
     start, stop = (0, start) if stop is None else (start, stop)
     if not step or not math.isfinite(start + stop + step):
         raise BadInput("a range needs finite ends and a step other than 0.")

@@ -13,7 +13,7 @@ TORCH_OPTIMIZER = re.compile(r"torch\.optim\.[A-Z]\w*")
 
 
 def foreign_parts(config: Mapping[str, Any]) -> dict[str, str]:
-    """Each key that names a class or a function from outside regbench, with that name."""
+    """Returns each key that names a class or a function from outside regbench, with that name."""
     parts = {
         key: str(value)
         for key, value in flatten(config)
@@ -27,7 +27,7 @@ def foreign_parts(config: Mapping[str, Any]) -> dict[str, str]:
 
 
 def own_code(config: Mapping[str, Any]) -> dict[str, str]:
-    """The foreign parts, but for torch's optimizers, which are as safe to load as regbench's own."""
+    """Returns `foreign_parts` without torch's optimizers, which are as safe to load as regbench's own code."""
     return {
         key: target
         for key, target in foreign_parts(config).items()
@@ -40,7 +40,7 @@ def is_own_metric(metric: object) -> bool:
 
 
 def needing_trust(configs: Iterable[Mapping[str, Any]]) -> list[str]:
-    """The settings, as `key=value`, under which preparing these configs would run someone's code."""
+    """Returns the settings, as `key=value`, under which preparing these configs would run someone's code."""
     found = set()
     for config in configs:
         trusting = {key: value for key, value in flatten(config) if key.endswith(".trust") and value is not False}
@@ -49,7 +49,10 @@ def needing_trust(configs: Iterable[Mapping[str, Any]]) -> list[str]:
 
 
 def make_importable(config_dirs: Iterable[Path] = ()) -> None:
-    """Modules in the working directory, and in or beside a config folder. They come last, so they shadow nothing."""
+    """Lets modules be imported from the working directory, and from in or beside each config folder.
+
+    These places come last in `sys.path`, so they shadow nothing.
+    """
     for folder in Path.cwd(), *(place for config_dir in config_dirs for place in (config_dir, config_dir.parent)):
         if str(folder) not in sys.path:
             sys.path.append(str(folder))

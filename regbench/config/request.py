@@ -19,7 +19,7 @@ from regbench.errors import BadInput, suggest
 
 @dataclass(frozen=True)
 class RunSpec:
-    """All that a run is a function of, in plain values."""
+    """Everything that determines one run, in plain values."""
 
     config: Config
     overrides: list[str]  # the arguments of `regbench train` that repeat this run alone
@@ -32,13 +32,13 @@ class RunSpec:
         return frozenset(self.config["reg"])
 
     def with_values(self, values: Mapping[str, Any]) -> "RunSpec":
-        """The same run with these keys set, in its config and in the overrides that repeat it."""
+        """Returns the same run with these keys set, in its config and in the overrides that repeat it."""
         kept = [word for word in self.overrides if override_key(word) not in values]
         overrides = [*kept, *(format_override(key, value) for key, value in values.items())]
         return replace(self, config=with_values(self.config, values), overrides=overrides)
 
     def with_stack(self, names: Collection[str]) -> "RunSpec":
-        """The same run with only these of its regularizers."""
+        """Returns the same run with only these of its regularizers."""
         stack = {name: self.config["reg"][name] for name in sorted(names)}
         keys = {word: override_key(word) for word in self.overrides}
         kept = [word for word, key in keys.items() if key != "reg" and regularizer_of(key) in (None, *stack)]
@@ -58,7 +58,10 @@ class Request:
 def expand(
     arguments: Sequence[str], multirun: bool = False, composer: Composer | None = None, with_own_sweep: bool = True
 ) -> Request:
-    """Without `with_own_sweep`, the arguments are all: an experiment's file adds no stack and no sweep to them."""
+    """Returns the runs that these overrides ask for.
+
+    Without `with_own_sweep`, an experiment's file adds no stack and no sweep to the arguments.
+    """
     composer = composer or Composer()
     axes, multirun, alone = read_axes(arguments, multirun, composer)
     if not with_own_sweep:
@@ -97,7 +100,10 @@ def expand(
 
 
 def describe(settings: Mapping[str, Any], among: Iterable[str]) -> str:
-    """Such as `dropout+weight_decay,lam=0.001,p=0.25`. Keys are as short as they can be without confusion."""
+    """Returns a label such as `dropout+weight_decay,lam=0.001,p=0.25`.
+
+    Each key is cut to its last part, unless another key in `among` ends the same way.
+    """
     endings = Counter(key.rpartition(".")[2] for key in among)
     parts = ["+".join(settings["reg"]) or "none"] if "reg" in settings else []
     for key, value in settings.items():
@@ -115,7 +121,10 @@ def describe(settings: Mapping[str, Any], among: Iterable[str]) -> str:
 
 
 def read_axes(arguments: Sequence[str], multirun: bool, composer: Composer) -> tuple[list[Axis], bool, list[str]]:
-    """The axes, with an experiment file's stack and sweep; whether it is a sweep; and what lets one run stand alone."""
+    """Returns the axes, whether they are a sweep, and the overrides that one of its runs needs to run alone.
+
+    The axes include the stack and the sweep of an experiment's file.
+    """
     groups = composer.catalogue.groups
     files = {
         a.key: a.values[0] for a in parse_overrides(arguments, groups, True) if a.key in ("experiment", "hydra.mode")
@@ -132,7 +141,10 @@ def read_axes(arguments: Sequence[str], multirun: bool, composer: Composer) -> t
 
 
 def _compose(choices: dict[str, Any], keys: Collection[str], composer: Composer) -> Composition:
-    """Adds to `choices` what a class of the user's own implies, and lets it be imported. `keys` are those typed."""
+    """Composes the config, after adding to `choices` what a class of the user's own implies.
+
+    It also lets that class be imported. `keys` are the keys that the user typed.
+    """
     own_parts = [group for group in ("dataset", "model", "optimizer") if f"{group}._target_" in keys]
     for group in own_parts:
         choices.setdefault(group, "custom")

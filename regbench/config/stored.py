@@ -19,7 +19,7 @@ def as_stored(config: Mapping[str, Any]) -> Config:
 
 
 def from_stored(config: Mapping[str, Any], file_format: int) -> Config:
-    """The config as today's code takes it. It gives the data and the training that the stored one gave."""
+    """Returns a stored config in the current format, set to give the same data and training as the stored one."""
     if file_format > 1:
         return _with_targets(config, lambda target, choices: choices.get(target.removeprefix(PREFIX), target))
     config = _with_targets({**NEW_IN_FORMAT_2, **config}, _moved)
@@ -27,7 +27,7 @@ def from_stored(config: Mapping[str, Any], file_format: int) -> Config:
 
 
 def _model_of_format_1(config: Config) -> dict[str, Any]:
-    """`model=auto` gave a table the MLP."""
+    """Returns the model node for a config of format 1, in which `model=auto` meant the MLP for a table."""
     model = config["model"]
     if model.get("_target_") != packaged_targets()["model"]["auto"] or config["dataset"].get("_target_") != CSV:
         return model
@@ -35,7 +35,7 @@ def _model_of_format_1(config: Config) -> dict[str, Any]:
 
 
 def _moved(target: str, choices: dict[str, str]) -> str:
-    """Format 1 named our classes with their modules. A class is found by its name, wherever it is now."""
+    """Returns where a class that format 1 named with its module is now. It is found by its name alone."""
     if not target.startswith("regbench."):
         return target
     ending = f".{target.rpartition('.')[2]}"

@@ -1,4 +1,4 @@
-"""`dataset=npz`: what arrays of inputs and targets are taken for."""
+"""The source for `dataset=npz`, which works out what kind of inputs and targets some arrays hold."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,7 +49,10 @@ def is_one_hot(y: np.ndarray) -> bool:
 
 
 def as_store(x: np.ndarray, preparation: dict[str, Any]) -> np.ndarray:
-    """Rows as float32, or images with channels first. Whole numbers that are divided by 255 stay bytes."""
+    """Converts inputs to their stored form: rows as float32, and signals or images with channels first.
+
+    Images of whole numbers that are to be divided by 255 are kept as bytes.
+    """
     if preparation.get("kind") == "signals":
         return sequences.as_signals(x, preparation)
     if x.ndim <= 2 or preparation.get("kind") == "rows":
@@ -74,14 +77,14 @@ def channel_axis(shape: tuple[int, ...], where: str) -> str:
 
 
 def pixel_scale(x: np.ndarray) -> int | None:
-    """The value of white, or None if the values are out of every usual range."""
+    """Returns the value of white, or None if the values are out of every usual range."""
     if x.dtype == np.uint8 and x.max() > 1:
         return 255
     return white_for(x.min(), x.max(), sixteen_bits=x.dtype == np.uint16)
 
 
 def _image_preparation(xs: list[np.ndarray], path: Path | str, channels: str, pixels: str) -> dict[str, Any]:
-    """The first split decides where the channels are, and whether the values are pixels."""
+    """Returns how to convert images. The first split decides where the channels are, and whether they are pixels."""
     x, preparation = xs[0], {}
     if x.ndim == 4:
         preparation["channels"] = channel_axis(x.shape, f"x in {path}") if channels == "auto" else channels
@@ -108,7 +111,7 @@ def _likeliest_kind(x: np.ndarray, path: Path | str, legacy: bool) -> str:
 
 
 def inputs_of(xs: list[np.ndarray], path: Path | str, keys: InputKeys) -> Inputs:
-    """The first split decides what they are."""
+    """Joins the splits' arrays into one `Inputs`. Unless `keys` says what kind they are, the first split decides."""
     x = np.concatenate(xs) if xs[1:] else xs[0]
     kind = _likeliest_kind(xs[0], path, keys.legacy) if keys.kind == "auto" else keys.kind
     if (kind == "images" and x.ndim < 3) or (kind == "signals" and x.ndim > 3):
@@ -132,7 +135,7 @@ def inputs_of(xs: list[np.ndarray], path: Path | str, keys: InputKeys) -> Inputs
 
 
 def _what_they_are(inputs: Inputs, x: np.ndarray) -> list[str]:
-    """A line for the user, where the array could have meant something else."""
+    """Returns a note on how the array was read, if it could have meant something else."""
     shape = inputs.store.shape[1:]
     if inputs.kind == "tokens":
         padding = "no padding" if inputs.padding is None else f"{inputs.padding} as padding"
@@ -156,7 +159,7 @@ def notes_on(inputs: Inputs, x: np.ndarray, keys: InputKeys) -> list[str]:
 
 
 def targets_of(y: np.ndarray, path: Path | str, task: str) -> tuple[Targets, str]:
-    """Also returns a note on what they were taken for."""
+    """Returns the targets in an array, and a note on what they were taken for."""
     if task in ("auto", "classification") and is_one_hot(y):
         y, task = y.argmax(axis=1), "classification"
     targets = make_targets(y, task, f"y in {path}", any_numbering=True)

@@ -35,17 +35,17 @@ class Split:
         return self.rows.numpy() if self.file_rows is None else self.file_rows
 
     def stored(self, positions: Tensor | slice = slice(None)) -> Tensor:
-        """A copy of these examples' inputs, as they are stored."""
+        """Returns a copy of these examples' inputs, as they are stored."""
         return next(self.in_turn([positions]))
 
     def in_turn(self, parts: Sequence[Tensor | slice], seed: int = 0) -> Iterator[Tensor]:
-        """The stored inputs of each part. A lazy store reads ahead, and its random transforms follow `seed`."""
+        """Yields the stored inputs of each part. A lazy store reads ahead, and its random transforms follow `seed`."""
         if isinstance(self.store, LazyStore):
             return map(torch.from_numpy, self.store.take([self.rows[part].numpy() for part in parts], seed))
         return (self.store.index_select(0, self.rows[part]) for part in parts)
 
     def at_hand(self) -> tuple[np.ndarray, np.ndarray]:
-        """An array and rows of it, to take statistics of."""
+        """Returns an array of inputs and the rows of it to take statistics of. A lazy store gives a fixed sample."""
         return at_hand(self.store if isinstance(self.store, LazyStore) else self.store.numpy(), self.rows.numpy())
 
     def subset(self, positions: np.ndarray) -> Self:
@@ -61,7 +61,8 @@ class Dataset:
     test: Split
     hash: str  # of every split's inputs and targets
     source_hash: str  # of the examples and the test split alone: all the folds of one k-fold share it
-    seen_before: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # by the starting weights
+    # fingerprints of the examples that the starting weights have already seen
+    seen_before: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     names_hash: str = ""  # of the classes' and the inputs' names, which `hash` leaves out
     held_out: np.ndarray  # fingerprints that are found in dev or test and nowhere else in the source
     metric: str  # what `metric=auto` means here
@@ -78,7 +79,7 @@ class Dataset:
         return {name: split for name, split in named.items() if split is not None}
 
     def tokenized_as(self, schema: Schema) -> Self:
-        """The same texts in the same splits, with the ids of a model that has a vocabulary of its own."""
+        """Returns the same texts in the same splits, with the ids of a model that has a vocabulary of its own."""
         from regbench.data.text import CUT, encode
 
         assert self.texts is not None
@@ -89,7 +90,7 @@ class Dataset:
 
 
 def as_raw(stored: Tensor) -> Tensor:
-    """What a model takes: bytes become floats in [0, 1]."""
+    """Converts stored inputs to what a model takes: bytes become floats in [0, 1]."""
     return stored.float().div_(255) if stored.dtype == torch.uint8 else stored
 
 

@@ -46,7 +46,7 @@ class Targets:
         return "classification" if self.classes else "multilabel" if self.labels else "regression"
 
     def one_by_one(self) -> list["Targets"]:
-        """Each output as a target of its own. A label becomes two classes."""
+        """Returns each output as a target of its own. A label becomes two classes."""
         if self.labels:
             return [Targets(column.astype(np.int64), ("0", "1")) for column in self.values.T]
         return [self] if self.classes else [Targets(column[:, None]) for column in self.values.T]
@@ -75,12 +75,12 @@ def given_splits(train: int, dev: int = 0, test: int = 0) -> np.ndarray:
 
 
 def fingerprints(store: np.ndarray) -> np.ndarray:
-    """A 64-bit hash of each example's bytes."""
+    """Returns a 64-bit hash of each example's bytes."""
     flat = np.asarray(store).reshape(len(store), -1)
     return np.fromiter(map(xxh3_64_intdigest, flat), np.uint64, len(flat)).view(np.int64)  # type: ignore[arg-type]
 
 
 def chunks(store: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
-    """Copies of these rows, a few at a time, so that a store on disk is never in memory at once."""
+    """Yields copies of these rows, a few at a time, so that a store on disk is never in memory at once."""
     step = max(1, CHUNK_VALUES // store[0].size)
     return (store.take(rows[start : start + step], axis=0) for start in range(0, len(rows), step))

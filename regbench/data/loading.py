@@ -32,7 +32,7 @@ def forget_data() -> None:
 
 
 def _extra_bytes() -> int:
-    """Folds that share one store count once."""
+    """Returns the bytes of all the kept stores but the largest. Folds that share one store count once."""
     stores = [data.train.store for data in _kept.values()]
     sizes = {store.data_ptr() if isinstance(store, Tensor) else id(store): store.nbytes for store in stores}
     return sum(sizes.values()) - max(sizes.values())

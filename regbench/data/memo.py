@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def remembered(files: Iterable[Path], read: Callable[..., T], *arguments: Hashable) -> T:
-    """`read(*arguments)`, called again only if one of `files` has changed. Callers must not alter the result."""
+    """Returns `read(*arguments)`, cached until one of `files` changes. Callers must not alter the result."""
     return _call(state_of(files), read, arguments)
 
 
@@ -26,7 +26,7 @@ def forget_files() -> None:
 
 
 def state_of(paths: Iterable[Path]) -> int:
-    """A number that changes when one of these files does, or anything in one of these folders. No file is opened."""
+    """Returns a number that changes when one of these files does, or anything in these folders. It opens no file."""
     waiting, states, entered = list(map(str, paths)), [], set()
     while waiting:
         path = waiting.pop()

@@ -25,7 +25,7 @@ IDX_FILES = ("train-images-idx3-ubyte", "t10k-images-idx3-ubyte", "train-labels-
 
 
 def _examples(images: np.ndarray, labels: np.ndarray, classes: tuple[str, ...], test: int) -> Examples:
-    """The last `test` images are the test split."""
+    """Makes `Examples` of labelled images, of which the last `test` are the test split."""
     if len(images) != len(labels) or labels.min() < 0 or labels.max() >= len(classes):
         raise ValueError("the labels do not fit the images")
     return Examples(
@@ -106,7 +106,7 @@ LAYOUTS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Published(Source):
-    """Its splits stay as they were published, so that figures can be compared with other people's."""
+    """A public data set. Its splits stay as published, so that figures can be compared with other people's."""
 
     overlap: Literal["drop", "keep"] = "keep"
 
@@ -135,7 +135,7 @@ class Named(Published):
             ) from error
 
     def _download(self, layout: Layout, files: tuple[Path, ...]) -> None:
-        """Into a folder of its own, from which whole files are moved: an interrupted download leaves no half."""
+        """Downloads the set into a scratch folder and then moves it, so an interruption leaves no partial file."""
         from tempfile import TemporaryDirectory
 
         from filelock import FileLock
@@ -161,7 +161,7 @@ class Named(Published):
 
 
 def is_downloaded(name: object, root: object) -> bool:
-    """Whether loading this named set from this folder would only read."""
+    """Whether all the files of this named set are in this folder, so that loading it needs no download."""
     layout = LAYOUTS.get(str(name))
     return bool(layout and all(os.path.isfile(Path(str(root), layout.folder, file)) for file in layout.files))  # noqa: PTH113
 

@@ -31,7 +31,7 @@ class NewExamples(NamedTuple):
 
 
 def read_new(schema: Schema, path: str | Path, targets: bool = False) -> NewExamples:
-    """`path` is a table, an npz or npy file, an image or a folder of images."""
+    """Reads new examples for a model from a table, an npz or npy file, an image or a folder of images."""
     path = existing("", path)
     suffix = path.suffix.lower()
     if suffix in (".npz", ".npy"):
@@ -53,7 +53,7 @@ def read_new(schema: Schema, path: str | Path, targets: bool = False) -> NewExam
 
 
 def from_frame(schema: Schema, frame: Any) -> Tensor:
-    """The stored inputs for the rows of a pandas DataFrame."""
+    """Returns the stored inputs for the rows of a pandas DataFrame."""
     if schema.kind == "images":
         raise BadInput("This model takes images, not a DataFrame.")
     from regbench.data.tables import files, new
@@ -75,7 +75,7 @@ def from_strings(schema: Schema, strings: Sequence[object]) -> Tensor:
 
 
 def from_ids(schema: Schema, x: np.ndarray, where: str) -> Tensor:
-    """If the run had padding, these may be padded to any length."""
+    """Checks token ids and returns them as stored inputs. If the run had padding, they may be padded to any length."""
     ids, length = sequences.as_ids(x, where, schema.vocabulary, schema.padding), schema.shape[0]
     if schema.padding is None and ids.shape[1] != length:
         raise BadInput(f"The examples in {where} have {ids.shape[1]:,} ids, and this model takes {length:,}.")
@@ -86,7 +86,7 @@ def from_ids(schema: Schema, x: np.ndarray, where: str) -> Tensor:
 
 
 def from_images(schema: Schema, images: Sequence[Any]) -> Tensor:
-    """The stored inputs for PIL images. One that is not loaded yet is read from its file, as in training."""
+    """Returns the stored inputs for PIL images. One that is not loaded yet is read from its file, as in training."""
     shape, resize, depth = _image_preparation(schema, "A PIL image")
     store = np.empty((len(images), *shape), depth.dtype)
     for place, image in enumerate(images):
@@ -133,7 +133,7 @@ def _read_images(schema: Schema, path: Path, targets: bool) -> NewExamples:
 
 
 def _labelled_images(schema: Schema, tree: listing.Tree) -> tuple[list[str], np.ndarray | None]:
-    """The images that have a target, and those targets; or all the images, where none has."""
+    """Returns the images that have a target, and those targets; or all the images, where none has."""
     if "target" in schema.preparation and (tables := labels.label_tables(tree)):
         from regbench.data.images.tabled import read_rows
 
@@ -153,7 +153,7 @@ def _labelled_images(schema: Schema, tree: listing.Tree) -> tuple[list[str], np.
 
 
 def _read_arrays(schema: Schema, path: Path, targets: bool) -> NewExamples:
-    """Of a file with splits, test is taken."""
+    """Reads new examples from an npy or npz file. Of a file with splits it takes test, or else dev, or else train."""
     y = None
     if path.suffix.lower() == ".npy":
         x = read_npy(path)
@@ -174,7 +174,7 @@ def _read_arrays(schema: Schema, path: Path, targets: bool) -> NewExamples:
 
 
 def _array_preparation(schema: Schema, x: np.ndarray, path: Path) -> dict[str, Any]:
-    """The run's own, but for what this array shows to be otherwise: floats where it had bytes, say."""
+    """Returns the run's preparation, adjusted to this array's order of channels and scale of pixels."""
     preparation = dict(schema.preparation)
     fits = {"first": x.shape[1:], "last": (x.shape[-1], *x.shape[1:-1])}
     if len(orders := [order for order, shape in fits.items() if shape == tuple(schema.shape)]) == 1:
@@ -198,7 +198,7 @@ def _array_targets(schema: Schema, y: np.ndarray, path: Path) -> np.ndarray:
 
 
 def _known_targets(schema: Schema, y: np.ndarray, where: str) -> np.ndarray:
-    """Amounts and flags as floats, or the names of classes as the model's numbers for them."""
+    """Converts targets for a model: amounts and flags to floats, and names of classes to the model's numbers."""
     if not schema.classes:
         try:
             values = y.reshape(len(y), -1).astype(np.float32)

@@ -15,7 +15,7 @@ SPARE_ROWS, SPARE_SHARE = 1.5, 0.02  # by how much a split may miss its due of a
 
 
 def draws(keys: np.ndarray, seed: int, purpose: str) -> np.ndarray:
-    """A uniform 64-bit number for each key: SplitMix64's output function (Steele, Lea and Flood, 2014)."""
+    """Returns a uniform 64-bit number for each key: SplitMix64's output function (Steele, Lea and Flood, 2014)."""
     mixed = keys.view(np.uint64) + np.uint64(xxh3_64_intdigest(f"{purpose} {seed}".encode()))
     mixed = (mixed ^ (mixed >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> 27)) * np.uint64(0x94D049BB133111EB)
@@ -23,7 +23,7 @@ def draws(keys: np.ndarray, seed: int, purpose: str) -> np.ndarray:
 
 
 def distinct(keys: np.ndarray) -> np.ndarray:
-    """The keys, with each repeat changed so that twins get draws of their own."""
+    """Returns the keys, with each repeat changed so that twins get draws of their own."""
     ordered = np.sort(keys)
     if (ordered[1:] != ordered[:-1]).all():
         return keys
@@ -33,7 +33,7 @@ def distinct(keys: np.ndarray) -> np.ndarray:
 
 
 def strata(targets: Targets, rows: np.ndarray) -> np.ndarray:
-    """The classes of these rows, their rarest labels, or the deciles of a regression's first output."""
+    """Returns each row's stratum: its class, its rarest label, or its decile of a regression's first output."""
     if targets.classes:
         return targets.values[rows]
     if targets.labels:
@@ -46,7 +46,7 @@ def strata(targets: Targets, rows: np.ndarray) -> np.ndarray:
 def stratified_order(
     draw: np.ndarray, stratum: np.ndarray, sizes: np.ndarray | None = None, *, one_of_each_first: bool = False
 ) -> np.ndarray:
-    """An order in which every stretch holds each stratum in its proportion. `sizes` weighs the items."""
+    """Returns an order in which every stretch holds each stratum in its proportion. `sizes` weighs the items."""
     order = np.argsort(draw)
     narrow = stratum.astype(np.min_scalar_type(stratum.max()))  # numpy sorts narrow numbers by radix
     order = order[np.argsort(narrow[order], kind="stable")]
@@ -71,9 +71,10 @@ class Queue:
 
     @classmethod
     def of(cls, rows: np.ndarray, units: np.ndarray, stratum: np.ndarray, seed: int, largest: float) -> Self:
-        """`units` names each row's unit. A unit counts toward the rarest stratum among its rows.
+        """Makes a stratified queue. `units` names each row's unit, which counts toward the rarest stratum in it.
 
-        Units of more than `largest` rows go last, where they neither swamp a small split nor cut it short."""
+        Units of more than `largest` rows go last, where they neither swamp a small split nor cut it short.
+        """
         keys, unit, sizes = np.unique(units, return_inverse=True, return_counts=True)
         by_rarity = np.argsort(np.bincount(stratum), kind="stable")
         rarest = np.full(len(keys), len(by_rarity))
@@ -85,23 +86,27 @@ class Queue:
 
     @classmethod
     def latest_first(cls, rows: np.ndarray, units: np.ndarray, times: np.ndarray) -> Self:
-        """A unit's time is the mean of its rows'. Rows with no time count as the earliest."""
+        """Makes a queue with the latest units first.
+
+        A unit's time is the mean of its rows'. Rows with no time count as the earliest.
+        """
         unit, sizes = np.unique(units, return_inverse=True, return_counts=True)[1:]
         order = np.argsort(-np.bincount(unit, np.where(np.isnan(times), -np.inf, times)) / sizes, kind="stable")
         return cls._ordered(rows, unit, order)
 
     @classmethod
     def _ordered(cls, rows: np.ndarray, unit: np.ndarray, order: np.ndarray) -> Self:
-        """`unit` numbers each row's unit, and `order` lists those numbers."""
+        """Makes a queue with the units in this order. `unit` numbers each row's unit; `order` lists those numbers."""
         place = np.empty_like(order)
         place[order] = np.arange(len(order))
         return cls(rows[np.argsort(place[unit])], np.cumsum(np.bincount(unit)[order]))
 
     def balanced(self, stratum: np.ndarray, count: int, keep_units: int, seed: int) -> Self:
-        """With units swapped across the cut at `count` rows, until each stratum has its share in front of it.
+        """Returns the queue with units swapped across the cut at `count` rows, to give each stratum its share in front.
 
-        A stratified order is not enough where units are large or hold several strata. `stratum` may also
-        have a column of 0 or 1 for each label, of which a row has any number."""
+        A stratified order is not enough where units are large or hold several strata. `stratum` may also have a column
+        of 0 or 1 for each label, of which a row has any number.
+        """
         from scipy.sparse import csr_array
 
         if stratum.max() >= MOST_BALANCED:
@@ -131,7 +136,7 @@ class Queue:
         return 1 + int(np.abs(self.ends[: len(self.ends) - keep_units] - count).argmin())
 
     def cut(self, count: int, keep_units: int = 1) -> tuple[np.ndarray, Self]:
-        """The leading units, at least one, that come nearest to `count` rows; and the rest."""
+        """Returns the rows of the leading units (at least one) that come nearest to `count`, and the rest."""
         units = self._units_in(count, keep_units)
         end = self.ends[units - 1]
         return self.rows[:end], type(self)(self.rows[end:], self.ends[units:] - end)

@@ -12,10 +12,10 @@ def median(ordered: np.ndarray) -> float:
 
 
 def usual_range(ordered: np.ndarray, gap: float = GAP) -> tuple[float, float]:
-    """The median of these sorted values, and how far from it the usual ones reach.
+    """Returns the median of these sorted values, and how far from it the usual ones reach.
 
-    Values are wild if the nearest of them is `gap` times as far from the median as any usual value is. A long tail
-    has no such gap, so it is usual. Values at the median do not count, or a column of mostly zeros would be all wild.
+    Values are wild if the nearest of them is `gap` times as far from the median as any usual value is. A long tail has
+    no such gap, so it is usual. Values at the median do not count, or a column of mostly zeros would be all wild.
     """
     centre = median(ordered)
     distances = np.abs(ordered[ordered != centre].astype(np.float64) - centre)

@@ -8,7 +8,7 @@ from regbench.files import user_path
 
 
 def existing(key: str, text: str | Path) -> Path:
-    """`key` is how the message names the path, as in "dataset.path="."""
+    """Returns the path, or refuses it if it does not exist. `key` starts the message, as in "dataset.path="."""
     path = user_path(text)
     if os.path.exists(path):  # noqa: PTH110 (Path's own raises on a name that is too long)
         return path

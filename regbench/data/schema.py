@@ -20,12 +20,12 @@ class Schema:
     standardize: bool = True
     target_mean: tuple[float, ...] = ()  # for each output of a regression; 0 and 1 without `standardize`
     target_std: tuple[float, ...] = ()
-    class_weights: tuple[float, ...] = ()  # by which training weighed each class, if it did
+    class_weights: tuple[float, ...] = ()  # the weight that training gave each class, if it weighed them
     positive: int | None = None  # the rarer of two classes
-    threshold: float | None = None  # the probability from which it, or a label, is predicted; None is the plain one
+    threshold: float | None = None  # the least probability that predicts `positive` or a label; None is the default
     pixels: bool = False  # raw inputs are images in [0, 1]
     categorical: tuple[int, ...] = ()  # the columns that noise and attacks leave alone
-    vocabulary: int = 0  # of tokens: every id is below it
+    vocabulary: int = 0  # the number of token ids: every id is below it
     padding: int | None = None  # the id that stands for no token, if one does
     preparation: dict[str, Any] = field(default_factory=dict)  # how the source made raw inputs of the user's files
 

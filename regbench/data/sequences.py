@@ -14,7 +14,7 @@ JUDGED_EXAMPLES = 2000
 
 
 def are_signals(shape: tuple[int, ...], pixels: bool) -> bool:
-    """Of an array with three axes."""
+    """Whether an array with three axes has examples elongated enough to be signals, and not grey images."""
     return max(shape[1:]) > min(shape[1:]) * (ELONGATED_FOR_PIXELS if pixels else ELONGATED)
 
 
@@ -37,7 +37,7 @@ def is_padded(ids: np.ndarray) -> bool:
 
 
 def as_ids(x: np.ndarray, where: str, vocabulary: int | None = None, padding: int | None = None) -> np.ndarray:
-    """Refuses anything but whole numbers below `vocabulary`, and a row that is all `padding`."""
+    """Returns token ids as int32. Refuses all but whole numbers below `vocabulary`, and a row that is all `padding`."""
     if x.ndim != 2 or x.dtype.kind not in "iuf":
         raise BadInput(f"{where} is {x.dtype} of shape {x.shape}, and token ids are whole numbers, (examples, length).")
     limit = vocabulary or MOST_IDS
@@ -51,7 +51,7 @@ def as_ids(x: np.ndarray, where: str, vocabulary: int | None = None, padding: in
 
 
 def as_signals(x: np.ndarray, preparation: dict[str, Any]) -> np.ndarray:
-    """(examples, channels, length), as float32."""
+    """Returns signals as float32, in the shape (examples, channels, length)."""
     if x.ndim <= 2:
         x = x.reshape(len(x), 1, -1)
     elif preparation.get("channels") == "last":

@@ -40,18 +40,18 @@ class Source(Splitter, ABC):
 
     @abstractmethod
     def read(self) -> Examples:
-        """All the examples. Slow reading belongs in a function under `regbench.data.memo.remembered`."""
+        """Returns all the examples. Slow reading belongs in a function under `regbench.data.memo.remembered`."""
 
     @property
     def root_folder(self) -> Path:
         return user_path(self.root) if self.root else user_cache_path("regbench")
 
     def files(self) -> list[Path]:
-        """What `read` depends on: each file that a key names, and each folder under a key that ends in `path`."""
+        """Returns what `read` depends on: each file that a key names, and each folder under a key ending in `path`."""
         return named_files(vars(self))
 
     def load(self, refit: bool = False) -> Dataset:
-        """With `refit`, dev joins train."""
+        """Reads the examples and splits them into a `Dataset`. With `refit`, dev joins train."""
         examples = self.read()
         targets, prints = examples.targets, examples.fingerprints
         self._check_task(targets)
@@ -107,7 +107,7 @@ class Source(Splitter, ABC):
             raise BadInput(f"dataset.class_weight=balanced needs classes, and {found}.")
 
     def _with_noise(self, labels: np.ndarray, keys: np.ndarray, classes: int) -> np.ndarray:
-        """Exactly the share `label_noise` of the labels moved, each to one of the other classes."""
+        """Returns the labels with exactly the share `label_noise` of them moved, each to one of the other classes."""
         if not self.label_noise:
             return labels
         keys = distinct(keys)
@@ -148,13 +148,19 @@ def named_files(keys: Mapping[str, object]) -> list[Path]:
 
 
 def as_tensor(store: np.ndarray) -> torch.Tensor:
-    """Shares the memory. A store mapped from disk is read-only, which torch warns of; nothing writes to a store."""
+    """Returns a tensor that shares the store's memory.
+
+    A store mapped from disk is read-only. torch's warning about that is hidden, since nothing writes to a store.
+    """
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return torch.from_numpy(store)
 
 
 def _metric(targets: Targets, rows: np.ndarray) -> tuple[str, tuple[str, ...]]:
-    """Judged on train and dev together, so that every fold and `train_size` gets the same metric."""
+    """Returns what `metric=auto` means for these targets, and notes for the user.
+
+    `rows` are train and dev together, so that every fold and `train_size` gets the same metric.
+    """
     if not targets.classes:
         return "f1" if targets.labels else "rmse", ()
     counts = np.bincount(targets.values[rows])
@@ -186,7 +192,7 @@ def _balancing(labels: np.ndarray, classes: int) -> torch.Tensor:
 
 
 def _only_in(prints: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The fingerprints of `rows` that no other example has, sorted."""
+    """Returns the fingerprints of `rows` that no other example has, sorted."""
     inside, others = np.sort(prints[rows]), np.sort(np.delete(prints, rows))
     return inside[others[np.searchsorted(others, inside).clip(max=len(others) - 1)] != inside]
 

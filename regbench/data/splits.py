@@ -44,7 +44,7 @@ class Splitter:
             raise BadInput(f"dataset.fold={self.fold} will not do: {self.folds} folds are 0 to {self.folds - 1}.")
 
     def divide(self, examples: Examples) -> Division:
-        """Rows for each split: all that may be trained on, before `train_size`, and dev and test in file order."""
+        """Returns the rows of each split, in file order. Train has all that may be trained on, before `train_size`."""
         train, dev, test = (np.flatnonzero(examples.given == split) for split in (TRAIN, DEV, TEST))
         if self.folds:
             train, dev = np.union1d(train, dev), dev[:0]
@@ -60,7 +60,7 @@ class Splitter:
     def _hold_out(
         self, examples: Examples, pool: np.ndarray, dev: np.ndarray, test: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[str, ...]]:
-        """Train, dev and test, with those of dev and test that are empty taken from `pool`; and notes."""
+        """Takes dev and test from `pool` where they are empty. Returns train, dev, test and notes for the user."""
         stratum, timed = np.zeros(len(examples.given), np.int64), examples.times is not None
         stratum[pool] = strata(examples.targets, pool)
         queue, unit, notes = self._queue(examples, pool, stratum[pool])
@@ -73,7 +73,7 @@ class Splitter:
                 queue = queue.balanced(balanced_by[queue.rows], count, keep_units, self.split_seed)
             return queue.cut(count, keep_units)
 
-        parts = 1 if len(dev) else 2  # that the rows outside test must fill
+        parts = 1 if len(dev) else 2  # how many parts the rows outside test must fill
         if self.folds:
             parts = self.folds + 1 if timed else self.folds  # The earliest part is never dev.
         if len(queue.ends) < parts + (not len(test)):
@@ -97,7 +97,7 @@ class Splitter:
         return queue.rows, dev, test, notes
 
     def _queue(self, examples: Examples, rows: np.ndarray, stratum: np.ndarray) -> tuple[Queue, str, tuple[str, ...]]:
-        """The queue of these rows, what its units are called, and notes."""
+        """Returns the queue of these rows, what its units are called, and notes."""
         if examples.times is not None and examples.groups is None:
             times = examples.times[rows]
             return Queue.latest_first(rows, times, times), "distinct times (dataset.time)", ()
@@ -129,7 +129,10 @@ class Splitter:
         return Division(train, dev, division.test, outside, (*division.notes, note))
 
     def sample(self, key: str, examples: Examples, rows: np.ndarray) -> np.ndarray:
-        """As many of `rows` as the key asks for. Samples are stratified, and a larger one holds each smaller one."""
+        """Returns as many of `rows` as the key asks for.
+
+        Samples are stratified, and a larger one holds each smaller.
+        """
         count = self.count(key, len(rows))
         if count > len(rows):
             raise BadInput(f"dataset.{key}={count} is too many: that split has {len(rows):,} examples.")
@@ -138,7 +141,10 @@ class Splitter:
         return rows[order[:count]]
 
     def count(self, key: str, available: int) -> int:
-        """A sample of one example is of no use, so 1 is the whole share, as in `train_size=0.25,0.5,1`."""
+        """Returns how many of the available examples a size key asks for.
+
+        A sample of one example is of no use, so 1 means all of them, as in `train_size=0.25,0.5,1`.
+        """
         size = getattr(self, key)
         return available if size in ("all", "auto", 1) else _count(size, available)
 
@@ -158,13 +164,16 @@ def _count(size: float, total: int) -> int:
 
 
 def _repeats_are_samples(counts: np.ndarray) -> bool:
-    """Given how often each distinct example comes."""
+    """Whether repeats are so common that they are separate samples, and not copies.
+
+    `counts` says how often each distinct example comes.
+    """
     rows = counts.sum()
     return bool(len(counts) < min(FEWEST_DISTINCT, rows / 2) or counts.max() > max(HELD_OUT_SHARE * rows, 10))
 
 
 def _units(examples: Examples, rows: np.ndarray, legacy: bool) -> tuple[np.ndarray, tuple[str, ...]]:
-    """A key for each row, equal for rows that must share a split; and what the user should know of it."""
+    """Returns a key for each row, equal for rows that must share a split, and notes for the user."""
     keys = examples.keys[rows]
     counts = np.unique(keys, return_counts=True)[1]
     notes: tuple[str, ...] = ()
@@ -188,7 +197,7 @@ def _units(examples: Examples, rows: np.ndarray, legacy: bool) -> tuple[np.ndarr
 
 
 def _joined(groups: np.ndarray, twins: np.ndarray) -> np.ndarray:
-    """The groups, with those that hold identical rows made one."""
+    """Returns the groups, with those that hold identical rows made one."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 

@@ -9,7 +9,10 @@ MOST_SUMMED = 1 << 16  # so many squared bytes fit in 32 bits
 
 
 def moments(store: np.ndarray, rows: np.ndarray) -> Moments:
-    """Of the raw inputs (bytes count as shares of 255), along axis 1. A constant's deviation is given as 1."""
+    """Returns the mean and standard deviation of these rows' raw inputs, for each channel or column.
+
+    Bytes count as shares of 255. A constant's deviation is given as 1.
+    """
     store, rows = np.asarray(store), np.sort(rows)
     mean, variance = (_of_bytes if store.dtype == np.uint8 else _of_floats)(store, rows)
     std = np.sqrt(variance.clip(0)).astype(np.float32)
@@ -17,7 +20,7 @@ def moments(store: np.ndarray, rows: np.ndarray) -> Moments:
 
 
 def _of_bytes(store: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Sums in narrow whole numbers are exact, and several times as fast as sums in doubles."""
+    """Returns the mean and variance of bytes. Sums in narrow integers are exact, and much faster than in doubles."""
     channels = store.shape[1]
     sums = np.zeros((2, *store.shape[1:]), np.int64)
     for chunk in chunks(store, rows):
@@ -30,7 +33,10 @@ def _of_bytes(store: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def _of_floats(store: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Sums are taken about the first example, so that a large mean does not swamp a small spread."""
+    """Returns the mean and variance of floats.
+
+    Sums are taken about the first example, so that a large mean does not swamp a small spread.
+    """
     channels = store.shape[1]
     origin = store[rows[0]].reshape(channels, -1)[:, :1].astype(np.float64)
     sums = np.zeros((2, channels))

@@ -19,7 +19,7 @@ class Generated(Source):
     seed: Natural
 
     def stream(self, purpose: int) -> np.random.Generator:
-        """One for each purpose, so that more rows leave the formula and the earlier rows as they were."""
+        """Returns a generator for one purpose, so that more rows leave the formula and the earlier rows unchanged."""
         return np.random.default_rng([self.seed, purpose])
 
     def with_noise(self, inputs: np.ndarray, truth: np.ndarray) -> Examples:

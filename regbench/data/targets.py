@@ -15,17 +15,17 @@ EXAMPLES_PER_CLASS = 5  # on average; with fewer, whole numbers are measurements
 
 
 def label_text(value: object) -> str:
-    """A label's name. 3, 3.0 and b"3" are one label."""
+    """Returns a label's name. 3, 3.0 and b"3" are one label."""
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
 def make_targets(values: np.ndarray, task: str, where: str, *, any_numbering: bool = False) -> Targets:
-    """`values` holds text, booleans or finite numbers, (n,) or (n, outputs). `where` names them in messages.
+    """Makes classes, labels or amounts of `values`: text, booleans or finite numbers, (n,) or (n, outputs).
 
-    With `any_numbering`, whole numbers that have no gaps, or that each come often, are classes however many there
-    are, as in an array of labels.
+    `where` names them in messages. With `any_numbering`, whole numbers that have no gaps, or that each come often, are
+    classes however many there are, as in an array of labels.
     """
     numeric = values.dtype.kind in "iuf"
     if values.ndim == 2:
@@ -41,7 +41,7 @@ def make_targets(values: np.ndarray, task: str, where: str, *, any_numbering: bo
 
 
 def several_targets(values: np.ndarray, names: Sequence[str], task: str, where: str) -> Targets:
-    """Columns of 0 or 1 are labels, and columns of other numbers are a regression's outputs."""
+    """Makes targets of several columns. Columns of 0 or 1 are labels; other numbers are a regression's outputs."""
     if task == "classification" or values.dtype.kind == "U":
         raise BadInput(
             f"There are {len(names)} values for each example in {where}, and a class is one. "
@@ -81,12 +81,12 @@ def class_targets(classes: tuple[str, ...], numbers: np.ndarray, where: str, rem
 
 
 def positive_class(targets: Targets, rows: np.ndarray | slice = slice(None)) -> int | None:
-    """Of two classes, the rarer in these rows, or the second if neither is."""
+    """Returns the rarer of two classes in these rows, or the second if they tie. Other tasks get None."""
     return int(targets.values[rows].mean() <= 0.5) if len(targets.classes) == 2 else None
 
 
 def describe(targets: Targets, name: str, guessed: bool = False) -> str:
-    """A note for the user. `guessed` says that the target is numbers, which could have meant the other task."""
+    """Returns a note on the target for the user. `guessed` says that its numbers could have meant the other task."""
     if targets.labels:
         each = f"{len(targets.labels):,} labels, of which an example has {targets.values.sum(1).mean():.2g} on average"
         return f"Target {name}: multi-label, {each}."

@@ -48,13 +48,13 @@ class Texts:
 
 
 def words_of(texts: pa.Array) -> pa.Array:
-    """A list of words for each text."""
+    """Returns a list of words for each text."""
     spaced = pc.replace_substring_regex(pc.utf8_lower(pc.utf8_normalize(texts, "NFKC")), ALONE, r" \1 ")
     return pc.utf8_split_whitespace(pc.utf8_trim_whitespace(spaced))
 
 
 def text_inputs(texts: Texts, preparation: dict[str, Any], notes: list[str], train: np.ndarray) -> Inputs:
-    """The vocabulary is train's alone, with the commonest words first."""
+    """Encodes the texts with a vocabulary made of train's words alone, the commonest first."""
     seen = pc.value_counts(pc.list_slice(words_of(texts.values.take(train)), 0, preparation["max_tokens"]).flatten())
     often = seen.filter(pc.greater_equal(seen.field("counts"), FEWEST_SEEN))
     order = pc.sort_indices(often, [("counts", "descending"), ("values", "ascending")])
@@ -69,7 +69,7 @@ def text_inputs(texts: Texts, preparation: dict[str, Any], notes: list[str], tra
 
 
 def encode(texts: Texts, preparation: Mapping[str, Any], padding: int | None) -> tuple[np.ndarray, tuple[str, ...]]:
-    """The ids, padded to the longest text; and a note if some texts were cut."""
+    """Returns the ids, padded to the longest text; and a note if some texts were cut."""
     most = preparation["max_tokens"]
     flat, lengths, cut = (_by_tokenizer if "tokenizer" in preparation else _by_words)(texts, preparation, most)
     longest = int(lengths.max(initial=1))
@@ -83,7 +83,7 @@ def encode(texts: Texts, preparation: Mapping[str, Any], padding: int | None) ->
 
 
 def _by_words(texts: Texts, preparation: Mapping[str, Any], most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """All the ids in one row, how many are each text's, and whether it had more."""
+    """Returns all the texts' ids in one flat array, how many belong to each text, and whether each text was cut."""
     words = words_of(texts.values)
     known = pa.array(preparation["words"], texts.values.type)
     places = pc.index_in(pc.list_slice(words, 0, most).flatten(), known).fill_null(UNKNOWN - FIRST_WORD)

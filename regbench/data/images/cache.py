@@ -37,7 +37,10 @@ class Decoded(NamedTuple):
 
 
 def in_batches(title: str, work: Callable[[range], T], count: int) -> Iterator[T]:
-    """The results of `work` on a few files' places at a time, in order. Pillow decodes outside the GIL."""
+    """Runs `work` in threads on small ranges of `count` files, and yields the results in order.
+
+    Threads help because Pillow decodes outside the GIL.
+    """
     batches = [range(start, min(start + BATCH, count)) for start in range(0, count, BATCH)]
     with (
         warnings.catch_warnings(action="ignore"),  # of odd EXIF data, say; the pixels decide
@@ -78,7 +81,10 @@ def write_images(path: Path, image: Callable[[int], np.ndarray], count: int, sha
 def cached(
     cache: Path, folder: Path, files: Sequence[str], resize: str, survey: Callable[[], tuple[Shape, Depth]]
 ) -> Decoded:
-    """The images `files` of `folder`. `survey` finds their shape and depth, and is called only if any has changed."""
+    """Returns the decoded images of these files of `folder`, from the cache where they are unchanged.
+
+    `survey` finds their shape and depth, and is called only if any has changed.
+    """
     prefix = len(str(folder))
     states = np.array([_state(file, prefix) for file in files], np.uint64)
     try:
@@ -105,7 +111,7 @@ def _write(
     resize: str,
     depth: Depth,
 ) -> Decoded:
-    """The index comes last, and so marks a whole cache."""
+    """Writes the cache, reusing the unchanged images of `before`. The index is written last, to mark it complete."""
     unchanged = {state: row for row, state in enumerate(before.states.tolist())} if before else {}
 
     def image(place: int) -> np.ndarray:
@@ -137,7 +143,10 @@ def _load(cache: Path) -> Decoded | None:
 
 
 def _images_file(cache: Path, states: np.ndarray) -> Path:
-    """Each state of the folder has its own name, since another run may still have the last one mapped."""
+    """Returns the cache file for this state of the folder.
+
+    Each state has its own name, since another run may still have the last one mapped.
+    """
     return cache / f"{xxh3_64_hexdigest(states.tobytes())}.npy"
 
 

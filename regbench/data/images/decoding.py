@@ -1,4 +1,4 @@
-"""Image files of any size and mode as arrays of one shape."""
+"""Decodes image files of any size and mode into arrays of one shape."""
 
 import sys
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ Shape = tuple[int, ...]  # channels, height, width
 
 @contextmanager
 def opened(file: str) -> Iterator[Image.Image]:
-    """Whatever goes wrong with the image inside the block is bad input that names it."""
+    """Opens an image, and turns any failure to read it inside the block into bad input that names the file."""
     Image.init()
     too_large = f"{file} has more than the limit of {MOST_PIXELS:,} pixels. Shrink or remove it."
     try:
@@ -42,7 +42,10 @@ def opened(file: str) -> Iterator[Image.Image]:
 
 
 def upright_size(file: str, largest: int) -> tuple[int, int]:
-    """Height and width. Above `largest` they may be swapped, since finding a PNG's EXIF tag means decoding it."""
+    """Returns an image's height and width once it is turned upright.
+
+    Above `largest` they may be swapped, since finding a PNG's EXIF tag means decoding it.
+    """
     with opened(file) as image:
         turned = max(image.size) <= largest and image.getexif().get(ORIENTATION) in TURNED
         return image.size if turned else image.size[::-1]
@@ -67,7 +70,7 @@ def decode(file: str, shape: Shape, resize: str, depth: Depth = ROUNDED) -> np.n
 
 
 def to_array(image: Image.Image, shape: Shape, resize: str, depth: Depth = ROUNDED) -> np.ndarray:
-    """Upright, over white where it is transparent, and cropped about its centre or stretched to `shape`."""
+    """Converts an image to an array: upright, over white where transparent, and cropped or stretched to `shape`."""
     if depth.dtype == np.float32:
         return _as_floats(image, shape, resize, depth)
     if depth.kind == "bytes" and kind_of(image) != "bytes":
@@ -76,7 +79,7 @@ def to_array(image: Image.Image, shape: Shape, resize: str, depth: Depth = ROUND
 
 
 def deep_values(image: Image.Image) -> np.ndarray:
-    """What an image of integers or floats holds, upright and with channels first."""
+    """Returns the values of an image of integers or floats, upright and with channels first."""
     if _is_deep_colour(image):
         return _deep_colour(image)
     values = np.asarray(ImageOps.exif_transpose(image), np.float32)[None]
@@ -136,7 +139,7 @@ def _check_fits_bytes(image: Image.Image) -> None:
 
 
 def _is_deep_colour(image: Image.Image) -> bool:
-    """Of a colour file with 16 bits a channel, Pillow gives the high bytes alone."""
+    """Whether this is a colour file with 16 bits a channel, of which Pillow would give only the high bytes."""
     tiles = getattr(image, "tile", None)
     if not tiles or image.format not in ("PNG", "TIFF") or not getattr(image, "filename", None):
         return False
@@ -144,7 +147,10 @@ def _is_deep_colour(image: Image.Image) -> bool:
 
 
 def _deep_colour(image: Any) -> np.ndarray:
-    """Decodes the file twice. Told that its bytes are in the other order, Pillow gives the low ones."""
+    """Returns all 16 bits of a colour image, by decoding its file twice.
+
+    The second time, Pillow is told that the bytes are in the other order, and so gives the low ones.
+    """
     in_planes = image.format == "TIFF" and image.tag_v2.get(PLANAR_CONFIGURATION) == 2
     if in_planes or not _layout(image.tile[0].args).startswith("RGB"):
         raise BadInput(f"{_name(image)} has 16 bits in a layout that cannot be read whole. Save it as grey or RGB PNG.")
@@ -159,7 +165,7 @@ def _deep_colour(image: Any) -> np.ndarray:
 
 
 def _layout(arguments: Any) -> str:
-    """Pillow's raw mode, such as RGB;16B, from the arguments of a PNG's or a TIFF's decoder."""
+    """Returns Pillow's raw mode, such as RGB;16B, from the arguments of a PNG's or a TIFF's decoder."""
     return arguments if isinstance(arguments, str) else arguments[0]
 
 

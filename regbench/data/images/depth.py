@@ -41,19 +41,19 @@ ROUNDED, BYTES = Depth("rounded", 255), Depth("bytes", 255)
 
 
 def white_for(low: float, high: float, sixteen_bits: bool) -> int | None:
-    """The lowest usual value of white that holds these extremes."""
+    """Returns the lowest usual value of white that holds these extremes."""
     whites = (1, 255, 65535) if sixteen_bits else (1, 255)
     return next((white for white in whites if low >= 0 and high <= white), None)
 
 
 def sample(rows: np.ndarray, image_size: int) -> np.ndarray:
-    """A few of the rows, evenly spaced."""
+    """Returns a few of the rows, evenly spaced."""
     count = min(len(rows), SAMPLED_IMAGES, max(SAMPLED_VALUES // image_size, 8))
     return rows[np.linspace(0, len(rows) - 1, count).astype(int)]
 
 
 def rounding_errors(image: np.ndarray, white: float) -> np.ndarray:
-    """What bytes would lose of each channel, as a share of its standard deviation. It is NaN for a flat channel."""
+    """Returns what rounding to bytes loses of each channel, over its standard deviation; NaN for a flat channel."""
     levels = image.reshape(len(image), -1) * (255 / white)
     error, spread = (levels - levels.round()).std(axis=1), levels.std(axis=1)
     flat = levels.min(axis=1) == levels.max(axis=1)
@@ -66,7 +66,10 @@ def is_bytes(images: np.ndarray, white: float) -> bool:
 
 
 def are_pixels(images: np.ndarray, high: float, white: int) -> bool:
-    """They use much of the range up to `white`, and in each channel a typical image would survive as bytes."""
+    """Whether images run from black to `white`, and are not measurements.
+
+    They do if they are scaled bytes, or if they use much of that range and a typical one would survive as bytes.
+    """
     if is_bytes(images, white):
         return True
     errors = np.array([rounding_errors(image, white) for image in images])

@@ -85,7 +85,7 @@ class Folder(Source):
         return from_folders(tree, any_names=self.labels == "folders")
 
     def _decoded(self, path: Path, found: Labelled) -> Decoded:
-        """There is one cache for each folder and choice of keys."""
+        """Returns the decoded images, through a cache that is kept for each folder and choice of keys."""
         keys = (CACHE_FORMAT, path.resolve(), self.size, self.channels, self.resize, self.depth)
         cache = self.root_folder / "folders" / xxh3_64_hexdigest(repr(keys).encode())
         if Path(os.path.realpath(cache)).is_relative_to(path.resolve()):
@@ -105,7 +105,7 @@ class Folder(Source):
 
 
 def _depth(files: list[str], shape: Shape, resize: str) -> Depth:
-    """Files that are all of integers or all of floats keep their values. Any other folder becomes bytes."""
+    """Chooses a folder's depth. Files that are all integers or all floats keep their values; others become bytes."""
     kind = _kind(files[0])
     if kind == "bytes" or any(_kind(file) != kind for file in files):
         return BYTES

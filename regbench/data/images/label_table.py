@@ -40,7 +40,7 @@ class LabelTable:
         self.split = split_in(path.name) or (split_of_folder(path.parent.name) if in_subfolder else None)
 
     def _promise(self, column: str) -> tuple[int, bool, bool]:
-        """Ranks a column as the one of file names."""
+        """Returns a sort key for how likely a column is to hold the images' file names."""
         cells = self.columns[column]
         tried = set(cells[:: 1 + len(cells) // ROWS_TRIED])
         found = [cell for cell in tried if self.images.named(cell)]
@@ -50,7 +50,10 @@ class LabelTable:
         return len(found) if with_extension or mostly_distinct else 0, with_extension, named_so
 
     def target_columns(self, target: str | list[str]) -> list[str]:
-        """Those that are named, or else one of labels or several one-hot ones. It is empty where there is doubt."""
+        """Returns the columns that `target` names or, for `auto`, one column of labels or several one-hot ones.
+
+        The list is empty where there is doubt.
+        """
         if target != "auto":
             return target_columns(self.table, target)
         others = [name for name in self.columns if name != self.file_column and not self._holds_splits(name)]
@@ -64,7 +67,7 @@ class LabelTable:
         return likely if len(likely) == 1 else []
 
     def group_column(self, group: str | None, targets: list[str], one_hot: bool) -> str | None:
-        """`auto` takes an identifier whose values repeat, such as a patient's."""
+        """Returns the column of groups, if any. `auto` takes an identifier whose values repeat, such as a patient's."""
         if group != "auto":
             return None if group in (None, "none") else self.table.choose("group", str(group))
         for name, cells in self.columns.items():
@@ -77,7 +80,7 @@ class LabelTable:
         return None
 
     def rows(self, targets: list[str], one_hot: bool, group: str | None) -> list[Row]:
-        """Those that have a label and name an image that is there."""
+        """Returns the rows that have a label and name an image that exists."""
         blank = [""] * len(self.table)
         splits = next((self.columns[name] for name in self.columns if self._holds_splits(name)), blank)
         labels = self._labels(targets, one_hot)

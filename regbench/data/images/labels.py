@@ -32,7 +32,10 @@ class Labelled(NamedTuple):
 
 
 def from_folders(tree: Tree, any_names: bool = False) -> Labelled:
-    """Without `any_names`, folders such as train_images/ and test_images/ are not taken for classes."""
+    """Labels each image by its class folder.
+
+    Without `any_names`, folders such as train_images/ and test_images/ are not taken for classes.
+    """
     splits = split_folders(tree)
     classes = _classes(splits["train"])
     if not any_names and all(map(split_in, classes)) and len(set(map(split_in, classes))) > 1:
@@ -45,7 +48,7 @@ def from_folders(tree: Tree, any_names: bool = False) -> Labelled:
 
 
 def label_tables(tree: Tree) -> list[Path]:
-    """The files that may hold labels: tables at the top, or in a folder that is named for a split or has no images."""
+    """Returns the tables that may hold labels: those at the top, in a split's folder, or in a folder with no images."""
     folders = [folder for name, folder in tree.folders.items() if split_in(name) or not folder.images]
     tables = []
     for folder in (tree, *folders):
@@ -60,12 +63,12 @@ def words_in(name: str) -> list[str]:
 
 
 def split_in(name: str) -> str | None:
-    """The split that a name such as trainLabels.csv or test_images speaks of."""
+    """Returns the split that a name such as trainLabels.csv or test_images speaks of."""
     return next((SPLIT_NAMES[word] for word in words_in(name) if word in SPLIT_NAMES), None)
 
 
 def split_folders(tree: Tree) -> dict[str, Tree]:
-    """The train, dev and test folders that hold class folders; else the whole tree, as train."""
+    """Returns the train, dev and test folders that hold class folders; else the whole tree, as train."""
     filled = {name: folder for name, folder in tree.folders.items() if folder.all_images()}
     splits: dict[str, Tree] = {}
     for name, folder in filled.items():
@@ -86,7 +89,7 @@ def split_folders(tree: Tree) -> dict[str, Tree]:
 
 
 def in_class_folders(tree: Tree, classes: tuple[str, ...]) -> tuple[list[str], list[int]]:
-    """The images in the tree's class folders, and their class numbers."""
+    """Returns the images in the tree's class folders, and their class numbers."""
     numbers = {name.casefold(): number for number, name in enumerate(classes)}
     numbers |= {name: number for number, name in enumerate(classes)}
     owners: dict[str, str] = {}

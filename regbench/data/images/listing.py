@@ -39,7 +39,7 @@ class Tree:
     folders: dict[str, "Tree"] = field(default_factory=dict)
 
     def walk(self) -> Iterator["Tree"]:
-        """Itself and each folder below it, once, however many links lead to one."""
+        """Yields this folder and each one below it once, however many links lead to it."""
         waiting, seen = [self], set()
         while waiting:
             tree = waiting.pop()
@@ -53,7 +53,10 @@ class Tree:
 
 
 def scan(path: str | Path) -> Tree:
-    """Links are followed, except back up. A folder that several links lead to is read once, and is one `Tree`."""
+    """Lists a folder and everything below it.
+
+    Links are followed, except back up. A folder that several links lead to is read once, and is one `Tree`.
+    """
     scanned: dict[str, Tree] = {}
 
     def visit(folder: str, above: tuple[str, ...]) -> Tree:
@@ -90,7 +93,10 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def _is_image(entry: os.DirEntry[str]) -> bool:
-    """A pipe or a device is none, since reading it may never end. A broken link is one, and is reported later."""
+    """Whether an entry is a file with an image's extension.
+
+    A pipe or a device is not, since reading it may never end. A broken link is, and is reported later.
+    """
     if not entry.name.lower().endswith(EXTENSIONS):
         return False
     try:
@@ -100,12 +106,12 @@ def _is_image(entry: os.DirEntry[str]) -> bool:
 
 
 def readable(name: str) -> str:
-    """One spelling of a file's name on every system: macOS stores accents as separate characters."""
+    """Returns one spelling of a file's name on every system: macOS stores accents as separate characters."""
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
 
 
 def left_out(tree: Tree, used: list[str]) -> list[str]:
-    """Notes on the files that are not among `used`, which may name tables too."""
+    """Returns notes on the files that are not among `used`, which may name tables too."""
     used_files = set(used)
     others = [file for folder in tree.walk() for file in folder.others if file not in used_files]
     kinds = {

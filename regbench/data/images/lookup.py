@@ -25,7 +25,10 @@ class Images:
                 self._by_name[name.rpartition(".")[0]].append(file)
 
     def named(self, name: str) -> list[str]:
-        """A table's paths may start with folders of another machine, so the longest end that matches decides."""
+        """Returns the images that a table's cell may name.
+
+        A table's paths may start with folders of another machine, so the longest end that matches decides.
+        """
         parts = readable(name).replace("\\", "/").split("/")
         ends = ("/".join(parts[start:]) for start in range(len(parts)))
         return next((self._by_name[end] for end in ends if end in self._by_name), [])
@@ -35,7 +38,7 @@ class Images:
 
 
 def split_of_folder(name: str) -> str | None:
-    """test_images is a split, and test_tube is none."""
+    """Returns the split that a folder is named for, if any: test_images is a split, and test_tube is not."""
     return split_in(name) if is_container(name) else None
 
 

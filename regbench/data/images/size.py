@@ -16,7 +16,7 @@ SIZES_SAMPLED = 200
 
 
 def size_for(dataset_node: Mapping[str, Any], wanted_side: int | None) -> dict[str, Any]:
-    """The node, with a folder's `size=auto` replaced by the side that a pretrained model wants, or the images' own."""
+    """Returns the node with a folder's `size=auto` set to a pretrained model's side, or to the images' own size."""
     node = dict(dataset_node)
     if wanted_side is None or node.get("_target_") != FOLDER or node.get("size") != "auto":
         return node
@@ -30,7 +30,10 @@ def size_for(dataset_node: Mapping[str, Any], wanted_side: int | None) -> dict[s
 def common_size(
     files: Sequence[str], largest_kept: int = LARGEST_KEPT, largest_side: int = USUAL_SIDE
 ) -> tuple[int, int]:
-    """Images of one size keep it, up to `largest_kept`. Others get a square that does not enlarge a typical one."""
+    """Returns the height and width to give all these images.
+
+    Images of one size keep it, up to `largest_kept`. Others get a square that does not enlarge a typical one.
+    """
     from regbench.data.images.decoding import upright_size
 
     with warnings.catch_warnings(action="ignore"):

@@ -30,7 +30,10 @@ class Rows(NamedTuple):
 def read_rows(
     tree: Tree, paths: Sequence[Path], target: str | list[str], group: str | None, wanted: bool
 ) -> Rows | None:
-    """None if no table names the images or, unless a table is `wanted`, if their folders are the classes."""
+    """Reads the labelled rows from the tables that name a folder's images.
+
+    Returns None if no table names them or, unless a table is `wanted`, if their folders are the classes.
+    """
     images, folders_may_do = Images(tree), not wanted and _has_class_folders(tree)
     tables = []
     for path in paths:
@@ -101,7 +104,7 @@ def _has_class_folders(tree: Tree) -> bool:
 
 
 def _check_agreement(tables: list[LabelTable], images: Images) -> None:
-    """Class folders win over a table, unless it gives one folder's images several labels under a label's name."""
+    """Refuses a table whose column of labels gives the images of one class folder several labels."""
     for table in tables:
         targets = table.target_columns("auto")
         if len(targets) != 1 or set(LABEL_WORDS).isdisjoint(words_in(targets[0])):
@@ -141,7 +144,7 @@ def _once_each(rows: list[Row], table: Path) -> list[Row]:
 
 
 def _targets(labels: list[str], task: str, where: str) -> Targets:
-    """Numbers may be amounts. As classes they keep their spelling, so that 007 stays 007."""
+    """Makes targets of a table's labels. Numbers may be amounts; as classes they keep their spelling, as in 007."""
     numbers = np.array([np.nan])
     with suppress(ValueError):
         numbers = np.array(labels, float)

@@ -36,7 +36,7 @@ class Items:
     def __init__(self, datasets: Mapping[str, Any], workers: int) -> None:
         self.datasets, self.workers, self.names = datasets, workers, list(datasets)
         self.starts = [0, *accumulate(map(len, datasets.values()))]
-        self.random = True  # Once they are known not to be, they are no longer seeded one by one.
+        self.random = True  # Each item is seeded until the items are known not to be random.
         self.process = os.getpid()
         with repeatable():
             self.first = self._as_arrays(0, self._item(0, seed=0))
@@ -73,7 +73,7 @@ class Items:
         return [rows[start : start + size] for start in range(0, len(rows), size)]
 
     def load(self, blocks: Sequence[np.ndarray], seed: int = 0, ahead: int = 0) -> Iterator[Block]:
-        """Each block of rows in turn. The workers, if there are any, keep at least `ahead` blocks ready."""
+        """Yields each block of rows in turn. The workers, if there are any, keep at least `ahead` blocks ready."""
         workers = min(self.workers, len(blocks) - 1)
         # Without a generator of its own, a loader would draw from the one that dropout uses.
         options: dict[str, Any] = {"num_workers": workers, "generator": torch.Generator()}
@@ -155,7 +155,7 @@ class _Reader(torch.utils.data.Dataset[Any]):
         return torch.from_numpy(inputs), targets  # a tensor comes back through shared memory
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A worker that is spawned cannot import a notebook's classes, so they are sent to it."""
+        """Pickles the reader with cloudpickle, since a spawned worker cannot import a notebook's classes."""
         return _reader_from, (cloudpickle.dumps((self.items, self.blocks, self.seed)),)
 
 
@@ -169,7 +169,7 @@ def _unchanged(found: Any) -> Any:
 
 @contextmanager
 def repeatable() -> Iterator[None]:
-    """Seeds the global generators and keeps torch to one thread, as a loader's worker has. Then all is restored."""
+    """Seeds the global generators and keeps torch to one thread, as in a loader's worker. Restores both afterwards."""
     threads = torch.get_num_threads()
     if threads > 1:
         torch.set_num_threads(1)
@@ -182,7 +182,10 @@ def repeatable() -> Iterator[None]:
 
 
 def _reopen_files() -> None:
-    """Forked processes share their place in each open file, so a Dataset that keeps one open would read wrong bytes."""
+    """Reopens the files that this forked process has open for reading.
+
+    Forked processes share their place in each open file, so a Dataset that keeps one open would read wrong bytes.
+    """
     for file in psutil.Process().open_files():
         if file.mode == "r":
             with suppress(OSError), Path(file.path).open("rb", buffering=0) as own:
@@ -191,7 +194,7 @@ def _reopen_files() -> None:
 
 
 def _as_array(value: Any) -> np.ndarray:
-    """Whatever is not numbers or text becomes an array of objects."""
+    """Converts a tensor, a PIL image or a plain value to an array, of objects if it is not numbers or text."""
     if isinstance(value, torch.Tensor):
         try:
             return value.numpy()

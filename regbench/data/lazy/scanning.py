@@ -48,7 +48,7 @@ def scan(items: Items, lazy: str | bool, task: str, keys: arrays.InputKeys) -> E
 
 
 def _is_train_random(items: Items) -> bool:
-    """Refuses randomness anywhere else."""
+    """Whether train's items are random. Refuses random dev or test items, and a random train without both splits."""
     random = [split for split in items.names if _is_random(items, split)]
     advice = "Give train, dev and test in a dict, with random transforms on train alone."
     if scored := [split for split in random if split != "train"]:
@@ -62,7 +62,7 @@ def _is_train_random(items: Items) -> bool:
 
 
 def _is_random(items: Items, split: str) -> bool:
-    """Judged by reading some of its items again, with other seeds."""
+    """Whether a split's inputs are random, judged by reading some of its items again with another seed."""
     rows = _probed(items, split)
     first, other = items.read(rows, seed=0), items.read(rows, seed=1)
     if (changed := first.targets != other.targets).any():
@@ -90,7 +90,7 @@ def _fits(items: Items, count: int) -> bool:
 
 
 def _blocks(items: Items, split: str, ys: list[np.ndarray]) -> Iterator[np.ndarray]:
-    """The split's inputs, a few at a time. Their targets are added to `ys`."""
+    """Yields the split's inputs, a few at a time, and adds their targets to `ys`."""
     rows = items.rows_of(split)
     with working(f"Reading the {split} items", len(rows)) as advance:
         for block in items.load(items.blocks_of(rows)):
@@ -100,7 +100,7 @@ def _blocks(items: Items, split: str, ys: list[np.ndarray]) -> Iterator[np.ndarr
 
 
 def _in_memory(items: Items, keys: arrays.InputKeys) -> tuple[Inputs, np.ndarray, np.ndarray]:
-    """The inputs, their fingerprints and the targets."""
+    """Reads every item into memory, and returns the inputs, their fingerprints and the targets."""
     ys: list[np.ndarray] = []
     xs = [joined(_blocks(items, split, ys), len(dataset)) for split, dataset in items.datasets.items()]
     inputs = arrays.inputs_of(xs, WHERE, keys)
@@ -108,7 +108,10 @@ def _in_memory(items: Items, keys: arrays.InputKeys) -> tuple[Inputs, np.ndarray
 
 
 def _lazily(items: Items, keys: arrays.InputKeys) -> tuple[Inputs, np.ndarray, np.ndarray]:
-    """Returns what `_in_memory` does. A sample of each split, with its extremes, says what the inputs are."""
+    """Returns lazily read inputs, their fingerprints and the targets.
+
+    A sample of each split, with its extremes, decides what the inputs are.
+    """
     samples = [items.read(_probed(items, split)).inputs for split in items.names]
     where = f"a sample of {WHERE}"
     guess = arrays.inputs_of(samples, where, keys)
@@ -134,14 +137,17 @@ def _lazily(items: Items, keys: arrays.InputKeys) -> tuple[Inputs, np.ndarray, n
 
 
 def _kept_splits(items: Items) -> list[str]:
-    """Those that stay in memory for scoring, if they fit: dev and test, and one draw of a random train."""
+    """Returns the splits that stay in memory for scoring, if they fit: dev, test, and one draw of a random train."""
     if items.random and _fits(items, len(items)):
         return items.names
     return items.names[1:] if _fits(items, len(items) - len(items.datasets["train"])) else []
 
 
 def _as_stored(inputs: Inputs, x: np.ndarray) -> np.ndarray:
-    """Floats that run to 255 stay floats, since the next ones may not be whole numbers."""
+    """Converts items' inputs to their stored form.
+
+    Floats that run to 255 stay floats, since the next ones may not be whole numbers.
+    """
     if inputs.kind == "tokens":
         return as_ids(x, "a later draw of the Dataset", inputs.vocabulary)
     stored = arrays.as_store(x, inputs.preparation)
@@ -168,7 +174,10 @@ def _names_in(dataset: Any) -> tuple[str, ...]:
 
 
 def _targets(y: np.ndarray, names: tuple[str, ...], task: str) -> tuple[Targets, str]:
-    """Also returns a note. The names count if the targets are places in their list, or have a column for each."""
+    """Returns the targets, and a note on what they were taken for.
+
+    The Dataset's class `names` are used if the targets are places in that list, or have a column for each name.
+    """
     may_be_classes, has_columns = task in ("auto", "classification"), y.shape[1:] == (len(names),)
     if may_be_classes and has_columns and arrays.is_one_hot(y):
         targets = class_targets(names, y.argmax(axis=1), WHERE)

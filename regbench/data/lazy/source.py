@@ -50,7 +50,10 @@ class TorchSource(Source):
         return examples
 
     def _checked_arguments(self) -> dict[str, Any]:
-        """A parameter named `root` gets `dataset.root`, so torchvision's classes need no function around them."""
+        """Returns the arguments for the user's function or class, and refuses unknown or missing ones.
+
+        A parameter named `root` gets `dataset.root`, so torchvision's classes need no function around them.
+        """
         parameters = inspect.signature(self.make).parameters.values()
         named = {p.name: p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
         arguments = dict(self.arguments)
@@ -69,7 +72,7 @@ class TorchSource(Source):
 
 
 def choose_source(node: Mapping[str, Any]) -> Source:
-    """This runs the code that the node names, so a node from a saved file must be trusted first."""
+    """Builds the source that a `dataset` node names. This runs its code, so a saved node must be trusted first."""
     if node.get("_target_", "???") == "???":
         raise BadInput("dataset._target_ is required: set it to a function that returns a Dataset, as module.function.")
     found = locate("dataset._target_", node["_target_"])
@@ -87,7 +90,7 @@ def choose_source(node: Mapping[str, Any]) -> Source:
 
 
 def by_split(made: Any) -> dict[str, Any]:
-    """The Datasets under train, dev and test, in that order."""
+    """Checks what the user's code made, and returns its Datasets keyed by train, dev and test, in that order."""
     given = made if isinstance(made, Mapping) else {"train": made}
     given = {name: dataset for name, dataset in given.items() if dataset is not None}
     if "train" not in given or not given.keys() <= SPLITS.keys():

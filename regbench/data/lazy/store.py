@@ -14,15 +14,15 @@ SAMPLED_VALUES, FEWEST_SAMPLED = 2**25, 8
 @dataclass(frozen=True)
 class LazyStore:
     items: Items
-    convert: Callable[[np.ndarray], np.ndarray]  # from the items' inputs to those of a store
-    held: np.ndarray  # the inputs of the last rows, as the seed 0 gives them, which is the one for scoring
+    convert: Callable[[np.ndarray], np.ndarray]  # turns the items' inputs into their stored form
+    held: np.ndarray  # the inputs of the last rows, kept in memory as drawn with seed 0, which scoring uses
 
     @property
     def nbytes(self) -> int:
         return self.held.nbytes
 
     def take(self, parts: Sequence[np.ndarray], seed: int = 0) -> Iterator[np.ndarray]:
-        """The inputs for each array of rows in turn. While one is in use, the loader's workers read the next."""
+        """Yields the inputs for each array of rows in turn. While one is in use, the loader's workers read the next."""
         first_held = len(self.items) - len(self.held)
         if seed == 0 and all(rows.min() >= first_held for rows in parts):
             yield from (self.convert(self.held[rows - first_held]) for rows in parts)
@@ -34,7 +34,7 @@ class LazyStore:
 
 
 def joined(arrays: Iterable[np.ndarray], length: int) -> np.ndarray:
-    """As `np.concatenate`, but only one of the arrays is in memory at a time."""
+    """Joins arrays as `np.concatenate` does, but holds only one of them in memory at a time."""
     whole, start = np.empty(0), 0
     for array in arrays:
         if not start:
@@ -45,7 +45,7 @@ def joined(arrays: Iterable[np.ndarray], length: int) -> np.ndarray:
 
 
 def at_hand(store: np.ndarray | LazyStore, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """An array and rows of it, to take statistics of. Of a lazy store, it is a fixed sample."""
+    """Returns an array of inputs and the rows of it to take statistics of. A lazy store gives a fixed sample."""
     if not isinstance(store, LazyStore):
         return store, rows
     count = min(max(SAMPLED_VALUES // store.items.first.inputs.size, FEWEST_SAMPLED), len(rows))

@@ -18,9 +18,10 @@ MOST_COMPARED = 8  # identifiers
 
 
 def find_group(table: Table, columns: Sequence[str], targets: Targets) -> str | None:
-    """The identifier whose values repeat, if there is one.
+    """Returns the identifier column whose values repeat, if there is one.
 
-    Of several, it takes one that lies within no other, as orders do within customers, and whose rows are most alike."""
+    Of several, it takes one that lies within no other, as orders do within customers, and whose rows are most alike.
+    """
     found: dict[str, np.ndarray] = {}
     for column in columns:
         if len(found) < MOST_COMPARED and is_identifier(table, column) and _repeats(table, column):
@@ -45,7 +46,7 @@ def is_identifier(table: Table, column: str) -> bool:
 
 
 def is_numbered_category(table: Table, column: str) -> bool:
-    """An identifier with few values, such as a shop's number, whose order means nothing."""
+    """Whether a column is a numeric identifier with few values, such as a shop's number, whose order means nothing."""
     cells = table.columns[column]
     if isinstance(cells, Text) or not is_identifier(table, column):
         return False
@@ -53,7 +54,7 @@ def is_numbered_category(table: Table, column: str) -> bool:
 
 
 def group_keys(tables: Sequence[Table], column: str) -> np.ndarray:
-    """A key for each row's group. A row without a group is a group of its own."""
+    """Returns a key for each row's group. A row without a group is a group of its own."""
     parts: list[np.ndarray] = []
     for table in tables:
         keys = np.arange(len(table)) + sum(map(len, parts))
@@ -85,7 +86,7 @@ def _within(inner: np.ndarray, outer: np.ndarray) -> bool:
 
 
 def _unlikeness(codes: np.ndarray, targets: Targets) -> float:
-    """The mean difference between a row's target and that of the next row of its group."""
+    """Returns the mean difference between a row's target and that of the next row of its group."""
     order = np.argsort(codes, kind="stable")
     steps = np.diff(targets.values[order].ravel())[np.diff(codes[order]) == 0]
     return float(np.mean(steps != 0 if targets.classes else np.abs(steps)))

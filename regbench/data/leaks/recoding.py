@@ -14,9 +14,10 @@ LEAST_KEPT_APART = 0.9  # the share of an amount's values that stay distinct whe
 
 
 def recodes(values: Values, targets: Targets, *, by_order: bool) -> bool:
-    """Whether its values and the target's pair off one to one.
+    """Whether a column's values and the target's pair off one to one.
 
-    Any two amounts that never repeat do so. They count only with `by_order`, and if they sort the rows alike."""
+    Any two amounts that never repeat do so. They count only with `by_order`, and if they sort the rows alike.
+    """
     truth = targets.values.ravel()
     if isinstance(values, Categories):
         cells, missing = values.codes, values.codes == (0 if values.keys[0] == "" else -1)

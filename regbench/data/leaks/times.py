@@ -36,13 +36,19 @@ def dates_in_numbers(table: Table, inputs: Collection[str]) -> dict[str, np.ndar
 
 
 def find_time(dates: Mapping[str, np.ndarray], targets: Targets, keys: np.ndarray) -> str | None:
-    """The column in which near rows are most alike, if any shows it. `keys` order the rows of one date."""
+    """Returns the date column in which near rows have the most alike targets, if any shows such a likeness.
+
+    `keys` order the rows of one date.
+    """
     scores = {name: _evidence(days, targets, keys) for name, days in dates.items() if not BIRTH.search(name)}
     return max((name for name in scores if scores[name] > 1), key=scores.__getitem__, default=None)
 
 
 def _evidence(days: np.ndarray, targets: Targets, keys: np.ndarray) -> float:
-    """Above 1 if near rows are alike. Means over dates and over periods show what single rows are too noisy to."""
+    """Returns a score that is above 1 if rows that are near in time have alike targets.
+
+    It also tries means over dates and over periods, which show a likeness that single rows are too noisy to show.
+    """
     if 2 * np.isnan(days).sum() > len(days):
         return 0
     order = np.lexsort((keys, days))[: np.count_nonzero(~np.isnan(days))]
@@ -63,9 +69,11 @@ def _means(values: np.ndarray, bins: np.ndarray) -> np.ndarray:
 
 
 def _likeness(days: np.ndarray, values: np.ndarray) -> float:
-    """How neighbours correlate about a parabola in a typical stretch of time, over what chance could give.
+    """Returns how strongly neighbouring values correlate once a trend is removed, over what chance could give.
 
-    The median over stretches ignores a single step, such as the one at the age of retirement."""
+    The trend is a parabola in each stretch of time. The median over the stretches ignores a single step, such as the
+    one at the age of retirement.
+    """
     correlations = []
     count = np.clip((1 + np.count_nonzero(np.diff(days) > 0)) // SHORTEST_STRETCH, 1, STRETCHES)
     for when, what in zip(np.array_split(days, count), np.array_split(values, count), strict=True):

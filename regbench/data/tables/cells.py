@@ -43,7 +43,7 @@ class Reading:
     legacy: bool = False  # as `dataset.legacy`
 
     def spelled(self, names: Sequence[str]) -> set[str]:
-        """Which of a file's columns are also kept as they were written."""
+        """Returns those of a file's columns that must also be kept as they were written."""
         ends = {"first": names[0], "last": names[-1], "-1": names[-1]}
         keys = {name_key(form) for name in self.as_text for form in (name, f"column_{name}", ends.get(name, name))}
         return {name for name in names if name_key(name) in keys or GROUP_NAME.search(name)}
@@ -76,7 +76,7 @@ class Text:
         return flags(pc.not_equal(self.values, ""))
 
     def count(self, chosen: np.ndarray) -> int:
-        """How many cells hold the chosen values."""
+        """Counts the cells that hold the chosen values."""
         return int(np.count_nonzero(chosen[self.codes]))
 
     def matching(self, pattern: str) -> np.ndarray:
@@ -97,7 +97,7 @@ class Table:
     decimal: str | None = None  # "point" or "comma", where the file shows which
     notes: tuple[str, ...] = ()
     typed: bool = False  # Numbers were stored as numbers, and so have no spelling.
-    index: tuple[str, ...] = ()  # a DataFrame's
+    index: tuple[str, ...] = ()  # the columns that were a DataFrame's index
     categorical: tuple[str, ...] = ()  # the columns that the file declares to be categories
 
     def __len__(self) -> int:
@@ -112,7 +112,7 @@ class Table:
         return Text.of(self.written[column]) if column in self.written else self.columns[column]
 
     def find(self, name: str) -> str | None:
-        """The column of this name, or else the only one that differs from it in case, spaces or underscores."""
+        """Returns the column of this name, or else the only one that differs from it in case, spaces or underscores."""
         if name in self.columns:
             return name
         return self._by_key.get(name_key(name))
@@ -123,7 +123,7 @@ class Table:
         return {name_key(name): name for name in self.columns if counts[name_key(name)] == 1}
 
     def choose(self, key: str, name: str) -> str:
-        """The column that the user means by `dataset.KEY=name`."""
+        """Returns the column that the user means by `dataset.KEY=name`."""
         names = list(self.columns)
         ends = {"first": names[0], "last": names[-1], "-1": names[-1]}
         if found := self.find(name) or ends.get(name) or (not self.has_header and self.find(f"column_{name}")):
@@ -142,7 +142,7 @@ class Table:
         )
 
     def require(self, names: Sequence[str]) -> list[str]:
-        """This table's columns for those of the training file."""
+        """Returns this table's names for these columns of the training file, and refuses a table that lacks one."""
         if not (absent := [name for name in names if not self.find(name)]):
             return [self.find(name) or name for name in names]
         spare = self.columns.keys() - map(self.find, names)
@@ -152,7 +152,7 @@ class Table:
         raise UnknownColumn(f"{self.name} has no column {listed}, which the model needs. {cause}".strip())
 
     def fault(self, column: str, wrong: np.ndarray, problem: str) -> BadInput:
-        """An error about the first of the cells marked as `wrong`."""
+        """Returns an error about the first of the cells marked as `wrong`."""
         row, cells, count = int(wrong.argmax()), self.columns[column], np.count_nonzero(wrong)
         value = cells.values[cells.codes[row]].as_py() if isinstance(cells, Text) else float(cells[row])
         shown = "nothing, or a mark such as NA or ?" if value == "" or value != value else repr(value)[:MOST_SHOWN]

@@ -90,7 +90,7 @@ class Column:
     dates: str = "auto"  # day_first or month_first, for dates that do not show which
 
     def read(self, table: Table, found: str, spelling: Spelling, remedy: str = "") -> tuple[Self, Values]:
-        """The values of the table's column `found`, and this column with what they showed of their unit or order."""
+        """Reads the table's column `found`. Returns this column, with the unit or date order seen, and the values."""
         if self.kind == "category":
             return self, read_categories(table, found, spelling)
         if self.kind == "time":
@@ -105,7 +105,7 @@ class Column:
 
 
 def declared_kind(table: Table, column: str) -> Kind | Literal["identifier"] | None:
-    """What the file's types or the column's name and form say it is, before `kind_of` is asked."""
+    """Returns a column's kind if the file's types or its name and form settle it. If not, `kind_of` decides."""
     cells = table.columns[column]
     if is_missing(cells).all():
         return None
@@ -121,8 +121,10 @@ def declared_kind(table: Table, column: str) -> Kind | Literal["identifier"] | N
 
 
 def kind_of(table: Table, column: str) -> Kind | Literal["empty", "identifier"]:
-    """Goes by the column alone, never by the target. Numbers or dates with a few faults still count as such, so that
-    reading them names the faults."""
+    """Returns a column's kind, judged by the column alone and never by the target.
+
+    Numbers or dates with a few faults still count as such, so that reading them names the faults.
+    """
     cells = table.columns[column]
     filled = len(cells) - np.count_nonzero(is_missing(cells))
     if not filled:
@@ -145,7 +147,7 @@ def kind_of(table: Table, column: str) -> Kind | Literal["empty", "identifier"]:
 
 
 def _meant_as_numbers(cells: Text, numeric: np.ndarray, nearly_unique: bool) -> bool:
-    """Of a column in which only the values marked `numeric` look like numbers."""
+    """Whether a column was meant to hold numbers, although only the values marked `numeric` look like them."""
     filled, distinct = cells.count(cells.filled), np.count_nonzero(cells.filled)
     measured = np.count_nonzero(cells.matching(MEASUREMENT))
     if measured > SOME_VALUES and 2 * measured > distinct:
@@ -163,7 +165,7 @@ def is_boolean(table: Table, column: str) -> bool:
 
 
 def _numbers_identify(numbers: np.ndarray, name: str, has_header: bool) -> bool:
-    """Whole numbers that count the rows off, or that are nearly unique under a name such as `id`."""
+    """Whether these are whole numbers that count the rows off, or that are nearly unique under a name such as `id`."""
     if len(numbers) < 3 or not np.isfinite(numbers).all() or (numbers != numbers.round()).any():
         return False
     named = bool(IDENTIFIER_NAME.search(name)) or (has_header and name == "column_1")

@@ -23,14 +23,17 @@ SPREADSHEET_DAYS, UNIX_SECONDS, UNIX_MILLISECONDS = (1e4, 8e4, 1, 25569), (1e8, 
 
 
 def is_clock(text: Text) -> bool:
-    """18.00.00 is a time of day and 18.01.20 a date. A column whose values could all be dates holds dates."""
+    """Whether a column holds times of day.
+
+    18.00.00 is a time of day and 18.01.20 a date. A column whose values could all be dates holds dates.
+    """
     with_colon, dotted = text.matching(CLOCK) & text.matching(".*:.*"), text.matching(r"([01]?\d|2[0-4])(\.[0-5]\d){2}")
     dates = text.matching(r"(0[1-9]|1[0-2])\.(0[1-9]|[12]\d|3[01])\.\d\d|(1[3-9]|2\d)\.(0[1-9]|1[0-2])\.\d\d")
     return text.count(with_colon | dotted) >= 0.9 * text.count(text.filled) and bool((dates < text.filled).any())
 
 
 def read_clock(table: Table, column: str, remedy: str = "") -> np.ndarray:
-    """Times of day as shares of a day, which is also how spreadsheets store them."""
+    """Reads times of day as shares of a day, which is also how spreadsheets store them."""
     text = table.columns[column]
     if not isinstance(text, Text):
         if (wrong := (text < 0) | (text > 1)).any():
@@ -45,7 +48,7 @@ def read_clock(table: Table, column: str, remedy: str = "") -> np.ndarray:
 
 
 def numbered_days(numbers: np.ndarray) -> np.ndarray | None:
-    """The days, if all the numbers are dates of one form: 20240131, a spreadsheet's 45322, or Unix time."""
+    """Returns days since 1970 if the numbers are all dates of one form: 20240131, a spreadsheet's 45322, Unix time."""
     low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
     if 18e6 < low <= high < 22e6:
         values, codes = np.unique(numbers, return_inverse=True)
@@ -58,7 +61,10 @@ def numbered_days(numbers: np.ndarray) -> np.ndarray | None:
 
 
 def read_dates(table: Table, column: str, order: str, remedy: str = "") -> tuple[np.ndarray, str]:
-    """The days, NaN where missing; and `day_first` or `month_first` if the column shows which, or else `order`."""
+    """Reads a column of dates. Returns the days since 1970, NaN where missing, and the order of day and month.
+
+    The order is `day_first` or `month_first` if the column shows which, and otherwise `order`.
+    """
     text = table.columns[column]
     if not isinstance(text, Text):
         if (numbered := numbered_days(text)) is None:

@@ -110,7 +110,7 @@ class _File:
         return replace(table, locate=lambda record: f"line {self._line_of(record + 1)}")
 
     def _parse(self, source: Any, encoding: str, width: int, skip: int, odd: list[Any]) -> Iterator[pa.RecordBatch]:
-        """The rows of this width, as text. The others are added to `odd`."""
+        """Returns batches of the rows that have this width, as text. The other rows are added to `odd`."""
 
         def set_aside(row: Any) -> str:
             odd.append(row)
@@ -133,7 +133,10 @@ class _File:
         )
 
     def _top(self, head: bytes) -> list[list[str]]:
-        """The first rows. A title has another width than the table, and Arrow reads one width at a time."""
+        """Returns the first rows, whatever their widths.
+
+        A title has another width than the table, and Arrow reads one width at a time.
+        """
         lines = re.split(LINE_END, head.decode(self.encoding, errors="ignore"), maxsplit=TOP_ROWS)[:TOP_ROWS]
         top = ("\n".join(lines) + "\n").encode()
         odd: list[Any] = []
@@ -149,7 +152,7 @@ class _File:
         return [rows[number] for number in range(count)]
 
     def _blocks(self, first: int, width: int) -> Iterator[tuple[list[pa.Array], np.ndarray]]:
-        """Each block's columns, with the numbers of its rows."""
+        """Yields each block's columns, with the numbers of its rows."""
         odd: list[Any] = []
         encoding = self.encoding.lower().removesuffix("-sig")  # Arrow skips the mark itself, and is fastest on UTF-8.
         for block in self._parse(self.open_bytes(), encoding, width, first, odd):
@@ -171,7 +174,7 @@ class _File:
                 )
 
     def _line_of(self, row: int) -> int:
-        """The line on which a row starts, since a quoted cell may hold line ends. It refuses a quote left open."""
+        """Returns the line on which a row starts, since a quoted cell may hold line ends. Refuses a quote left open."""
         text, quote, ends = re.sub(LINE_END, "\n", self.text()), self.quote, rf"\n{self.delimiter}"
         quoted = rf"(?<![^{ends}\ufeff]){quote}(?:[^{quote}]++|{quote}{quote})*+(?P<closed>{quote}(?![^{ends}]))?"
         line, inside, counted = 1, 0, 0

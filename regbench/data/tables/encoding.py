@@ -92,7 +92,7 @@ def encode(steps: Sequence[Step], columns: Sequence[Values], rows: int) -> np.nd
 
 
 def _places(step: Step, values: Values) -> np.ndarray:
-    """Numbers as they are; for categories, each cell's place among the known ones, or -1."""
+    """Returns numbers unchanged, and for categories each cell's place among the known ones, or -1."""
     if not isinstance(values, Categories):
         return values
     known = {name: place for place, name in enumerate(step["categories"])}
@@ -131,7 +131,7 @@ def outlier_notes(steps: Sequence[Step], columns: Sequence[Values]) -> tuple[str
 
 
 def describe(step: Step, values: Values) -> str:
-    """What was made of a column, in words that columns treated alike share."""
+    """Says what was made of a column, in words that are the same for columns that were treated alike."""
     if isinstance(values, Categories):
         rest = "; rarer ones are ignored" if len(values.keys) > len(step["categories"]) else ""
         return f"Categories ({len(step['categories'])}{rest})"

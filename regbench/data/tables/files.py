@@ -1,4 +1,4 @@
-"""A file of any kind, or a DataFrame, as a `Table`."""
+"""Reads a file of any supported kind, or a DataFrame, into a `Table`."""
 
 import io
 import json
@@ -49,7 +49,7 @@ def read_table(path: Path, reading: Reading) -> Table:
 
 
 def _unpacked(path: Path) -> tuple[str, Callable[[], Any]]:
-    """The ending that tells the format, and a function that opens the file's unpacked bytes."""
+    """Returns the ending that tells the format, and a function that opens the file's unpacked bytes."""
     if path.suffix.lower() != ".zip":
         packing = PACKINGS.get(path.suffix.lower())
         return Path(path.stem if packing else path).suffix.lower(), lambda: pa.input_stream(path, packing)
@@ -83,7 +83,7 @@ def _read_arff(text: str) -> Any:
 
 
 def from_frame(frame: Any, reading: Reading, name: str = "The DataFrame") -> Table:
-    """Of a pandas DataFrame. A column of Python objects may mix types, so it is taken as text."""
+    """Makes a `Table` of a pandas DataFrame. A column of Python objects may mix types, so it is taken as text."""
     frame = frame.set_axis(column_names(list(map(str, frame.columns)), name), axis=1)
     mixed = [column for column in frame if frame[column].dtype in (object, "category")]
     frame = frame.assign(**{column: frame[column].map(label_text, na_action="ignore") for column in mixed})
@@ -134,7 +134,7 @@ def _typed_table(file: str, typed: pa.Table, reading: Reading) -> Table:
 
 
 def _first_days(periods: pa.ChunkedArray, dtype: str) -> pa.ChunkedArray:
-    """Of pandas' periods, such as months, which it stores as whole numbers."""
+    """Returns the start of each of pandas' periods, such as months, which it stores as whole numbers."""
     import pandas as pd
 
     ordinals = periods.cast(pa.int64()).fill_null(np.iinfo(np.int64).min).to_numpy()
@@ -166,7 +166,10 @@ def _read_workbook(path: Path, reading: Reading) -> Table:
 
 
 def _as_text(column: Sequence[object], decimal: str | None) -> pa.Array:
-    """True numbers are written as the numbers typed as text are, so that one reading suits both."""
+    """Converts a sheet's column to text.
+
+    Cells that hold real numbers are written in the style of numbers typed as text, so that one reading suits both.
+    """
     mixed = any(isinstance(cell, str) and re.search(r"[.,]\d", cell) for cell in column)
 
     def number(value: float) -> str:
@@ -179,7 +182,7 @@ def _as_text(column: Sequence[object], decimal: str | None) -> pa.Array:
 
 
 def _table_sheet(sheets: list[Any], reading: Reading) -> Any:
-    """The first sheet that has an expected column name, and is not much smaller than another that has one."""
+    """Returns the first sheet that has an expected column name, and is not much smaller than another that has one."""
     tops = [sheet.to_python(nrows=TOP_ROWS) for sheet in sheets]
     words = [{name_key(cell) for row in top if len(row) > 1 for cell in row if isinstance(cell, str)} for top in tops]
     named = np.array([not found.isdisjoint(map(name_key, reading.expected)) for found in words])

@@ -1,4 +1,4 @@
-"""The keys of `dataset=csv` that decide what is read. The others only divide it."""
+"""The keys of `dataset=csv` that decide how a table is read."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -40,5 +40,5 @@ class TableKeys:
         return Spelling(self.case_sensitive, by_value=self.legacy)
 
     def named(self, key: str) -> str | None:
-        """The column that `group`, `time` or `text` names, unless it is auto or none."""
+        """Returns the column that `group`, `time` or `text` names, unless it is auto or none."""
         return None if getattr(self, key) in (None, "", "auto", "none") else getattr(self, key)

@@ -60,7 +60,10 @@ def check_columns(count: int, file: str) -> None:
 
 
 def _named_row(rows: list[list[str]], expected: Sequence[str]) -> int | None:
-    """The first of the rows that hold the most expected names. A title may hold one too, but it is a short row."""
+    """Returns the number of the header row, found as the one with the most expected names, or None.
+
+    A title may hold such a name too, so the fuller row wins a tie.
+    """
     wanted = {name_key(name) for name in expected if not NUMBER.fullmatch(name)} - {"first", "last", ""}
     scores = [(len(wanted.intersection(map(name_key, row))), sum(map(bool, row))) for row in rows[:30]]
     best = max(range(len(scores)), key=scores.__getitem__)
@@ -70,7 +73,7 @@ def _named_row(rows: list[list[str]], expected: Sequence[str]) -> int | None:
 
 
 def _is_header(row: list[str], below: list[list[str]]) -> bool:
-    """Names are not numbers, and do not come again in their columns."""
+    """Whether a row is a header. As a rule, names are not numbers, and do not come again in their columns."""
     numbers = [cell for cell in row if NUMBER.fullmatch(cell)]
     if numbers[1:] and numbers == [str(number) for number in range(len(numbers))] and row not in below:
         return len(numbers) > 2 or len(numbers) < len(row)  # as pandas names the columns of an array
@@ -91,7 +94,10 @@ def column_names(cells: Sequence[str], file: str) -> list[str]:
 
 
 def gather(blocks: Callable[[], Blocks], layout: Layout, reading: Reading, file: str) -> Table:
-    """Numbers are converted block by block, so that a file's text is never in memory at once."""
+    """Builds a `Table` from blocks of text.
+
+    Numbers are converted block by block, so that a file's text is never in memory at once.
+    """
     numbers = {name: pa.BufferOutputStream() for name in layout.names}  # Joining blocks would need room for two.
     spelled = reading.spelled(layout.names)
     texts: dict[str, list[pa.Array]] = {name: [] for name in spelled}
@@ -123,7 +129,7 @@ def gather(blocks: Callable[[], Blocks], layout: Layout, reading: Reading, file:
 
 
 def _filled(blocks: Blocks) -> Blocks:
-    """Without the rows that hold nothing. The first column settles nearly all of them."""
+    """Yields the blocks without their empty rows. The first column settles nearly all of them."""
     for columns, rows in blocks:
         filled = np.zeros(len(rows), bool)
         for cells in columns:

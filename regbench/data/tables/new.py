@@ -1,4 +1,4 @@
-"""Another table, through the preparation that a run saved."""
+"""Prepares a new table in the way that a run prepared its training table."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -42,13 +42,13 @@ def _target_names(schema: Schema) -> list[str]:
 
 
 def _target_columns(schema: Schema, table: Table) -> list[str]:
-    """They must all be there, or none."""
+    """Returns the table's target columns, or [] if it has none. Refuses a table that has only some of them."""
     names = _target_names(schema)
     return table.require(names) if any(map(table.find, names)) else []
 
 
 def _places_without_header(schema: Schema, columns: Sequence[str | None]) -> list[str]:
-    """In a file that lacks both the header and the target, later columns are further left."""
+    """Returns what these columns are called in a file with no header and no target, where later ones move left."""
     names = schema.preparation.get("columns_without_header") or []
     inputs_alone = [name for name in names if name not in _target_names(schema)]
     return [f"column_{inputs_alone.index(column) + 1}" for column in columns if column in inputs_alone]
@@ -71,7 +71,7 @@ def read(schema: Schema, path: Path) -> Table:
 
 
 def inputs(schema: Schema, table: Table) -> tuple[np.ndarray, tuple[str, ...]]:
-    """With them come notes for the user."""
+    """Returns the model's inputs for a table's rows, and notes for the user."""
     saved = schema.preparation
     if "text" in saved:
         return text.encode(read_texts([table], saved["text"]), saved, schema.padding)
@@ -100,7 +100,7 @@ def _spelling(schema: Schema) -> Spelling:
 
 
 def _respelt(values: Categories, known: Sequence[str]) -> Categories:
-    """A DataFrame holds the code 007 as the number 7, which stands for it where no known code is 7."""
+    """Restores the known spelling of codes that a DataFrame holds as numbers: 7 becomes 007, unless 7 is known too."""
     by_value = {Spelling(True, by_value=True).key(key): key for key in known} | {key: key for key in known}
     return replace(values, keys=[by_value.get(key, key) for key in values.keys])
 
@@ -113,7 +113,10 @@ def _complete(table: Table, name: str) -> np.ndarray:
 
 
 def names(schema: Schema, table: Table) -> tuple[Sequence[str | int], str]:
-    """Each row's identifier, where the training file had such a column and this one has it too; else its number."""
+    """Returns a name for each row, and the heading for those names.
+
+    The name is the row's identifier if both this file and the training file have that column, and else its number.
+    """
     identifier = schema.preparation.get("identifier")
     if identifier and (found := table.find(identifier)) and isinstance(cells := table.as_written(found), Text):
         return cells.values.take(cells.codes).to_pylist(), found
@@ -121,7 +124,7 @@ def names(schema: Schema, table: Table) -> tuple[Sequence[str | int], str]:
 
 
 def with_targets(schema: Schema, table: Table) -> Table:
-    """The rows that can be scored."""
+    """Returns the table without the rows whose target is missing, since those cannot be scored."""
     if not (columns := _target_columns(schema, table)):
         return table
     marks = schema.preparation.get("missing_target") == "label"

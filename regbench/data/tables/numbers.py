@@ -31,7 +31,7 @@ LARGEST = float(np.finfo(np.float32).max)
 
 
 def decimal_style(cells: Iterable[str]) -> str | None:
-    """The decimal mark of a file, if these cells of it leave no doubt."""
+    """Returns the decimal mark of a file, if these cells of it leave no doubt."""
     point, comma = (re.compile(WRITTEN[style], re.IGNORECASE) for style in MARKS)
     readings = {(bool(point.fullmatch(cell)), bool(comma.fullmatch(cell))) for cell in cells}
     styles = [style for style, only in zip(MARKS, [(True, False), (False, True)], strict=True) if only in readings]
@@ -39,7 +39,7 @@ def decimal_style(cells: Iterable[str]) -> str | None:
 
 
 def plain_numbers(cells: pa.Array, decimal: str | None) -> np.ndarray | None:
-    """The quick way for the common case. None means that the cells need a closer look, as `Text`."""
+    """Quickly converts cells that are all plain numbers. Returns None if they need a closer look, as `Text`."""
     if decimal == "comma":
         if pc.any(pc.match_substring(cells, ".")).as_py():
             return None
@@ -103,7 +103,7 @@ def _read(written: pa.Array, chosen: np.ndarray, style: str) -> np.ndarray:
 
 
 def read_numbers(table: Table, column: str, remedy: str = "") -> tuple[np.ndarray, str]:
-    """The column as finite numbers or NaN, and its unit. `remedy` ends the message about a cell that is no number."""
+    """Returns a column as finite numbers or NaN, and its unit. `remedy` ends the message about a faulty cell."""
     numbers, unit = table.columns[column], ""
     if isinstance(numbers, Text):
         codes, parsed = numbers.codes, parse(numbers, table.decimal)

@@ -23,7 +23,10 @@ REASONS = {
 def chosen_roles(
     table: Table, targets: Sequence[str], roles: Mapping[str, str], keys: Mapping[str, Sequence[str]]
 ) -> dict[str, str]:
-    """`roles` after the lists in `keys`: keep, categorical, numeric and drop. A role is a kind or one of REASONS."""
+    """Returns `roles` as changed by the lists in `keys`: keep, categorical, numeric and drop.
+
+    A role is a kind of column, or one of the REASONS for leaving a column out.
+    """
     chosen = dict(roles)
     for key, role in ("keep", None), ("categorical", "category"), ("numeric", "number"), ("drop", "drop"):
         for name in (table.choose(key, name) for name in keys[key]):
@@ -50,7 +53,7 @@ def _kept_as(table: Table, name: str, role: str) -> str:
 
 
 def with_lone_counter(table: Table, roles: dict[str, str]) -> dict[str, str]:
-    """Where nothing else is left, a column that counts 1, 2, 3 is the input."""
+    """Returns the roles, with a column that counts 1, 2, 3 made the input if nothing else is left."""
     counters = [name for name in roles if roles[name] == "identifier" and isinstance(table.columns[name], np.ndarray)]
     if (
         len(counters) == 1
@@ -66,7 +69,7 @@ def left_out(roles: Mapping[str, str]) -> list[str]:
 
 
 def by_description(descriptions: Mapping[str, str]) -> list[str]:
-    """A line for each description, with the columns that it fits."""
+    """Returns a line for each description, with the columns that it fits."""
     alike = defaultdict(list)
     for name, description in descriptions.items():
         alike[description].append(name)

@@ -115,7 +115,7 @@ def _read(paths: Sequence[tuple[str, Path]], keys: TableKeys) -> Examples:
 
 
 def _rows_with_targets(paths: Sequence[Path], keys: TableKeys) -> tuple[list[Table], np.ndarray]:
-    """The files' tables, and the place of each of their rows among all the rows of the files."""
+    """Returns the files' tables, and the place of each of their rows among all the rows of the files."""
     how = {name: getattr(keys, name) for name in ("header", "delimiter", "encoding", "decimal", "sheet", "legacy")}
     spelled = (
         *possible_names(keys.target),
@@ -151,7 +151,7 @@ def _group_and_time(
 
 
 def _usual_role(table: Table, column: str, keys: TableKeys) -> str:
-    """What the column is taken for when no key names it."""
+    """Returns what the column is taken for when no key names it."""
     declared = None if keys.legacy else declared_kind(table, column)
     return declared or kind_of(table, column)
 

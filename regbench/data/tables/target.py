@@ -20,7 +20,7 @@ WILD_GAP = 100  # A target is wild only beyond a wider gap than an input, since 
 
 
 def possible_names(target: str | list[str]) -> list[str]:
-    """The columns that `dataset.target` may mean. What reads as a list may also be one name with brackets."""
+    """Returns the columns that `dataset.target` may mean. What reads as a list may also be one name with brackets."""
     return [target] if isinstance(target, str) else [f"[{','.join(target)}]", *target]
 
 
@@ -35,7 +35,7 @@ def target_columns(table: Table, target: str | list[str]) -> list[str]:
 
 
 def without_missing_targets(table: Table, columns: Sequence[str], missing_target: str) -> tuple[Table, np.ndarray]:
-    """The table of the rows that have every target, and which rows those are."""
+    """Returns the table of the rows that have every target, and which rows those are."""
     if columns[1:] and missing_target == "label":
         raise BadInput("dataset.missing_target=label makes a class, which several target columns do not have.")
     missing = np.logical_or.reduce([_missing_targets(table, column, missing_target) for column in columns])
@@ -69,7 +69,10 @@ def _with_marks(table: Table, column: str) -> Text:
 
 
 def _refuse_doubtful_mark(table: Table, column: str, labels: Text) -> None:
-    """NA is doubtful beside codes such as EU, beside cells that are truly empty, or when it is common."""
+    """Refuses a mark such as NA among the labels where it might be a class and not a missing value.
+
+    That is so beside codes such as EU, beside cells that are truly empty, or when the mark is common.
+    """
     written = _with_marks(table, column)
     marked = written.matching(WORD_MARKS)
     beside_codes = all(
@@ -88,7 +91,10 @@ def _refuse_doubtful_mark(table: Table, column: str, labels: Text) -> None:
 def read_target(
     tables: Sequence[Table], target: str | list[str], task: str, spelling: Spelling, marks: bool
 ) -> tuple[Targets, tuple[str, ...]]:
-    """The first table decides whether it holds numbers. With `marks`, NA is a label. Notes come with the targets."""
+    """Returns the targets of all the tables, and notes for the user.
+
+    The first table decides whether the target holds numbers. With `marks`, NA is a label.
+    """
     columns = [target_columns(table, target) for table in tables]
     if columns[0][1:]:
         values = np.concatenate([several_numbers(*pair) for pair in zip(tables, columns, strict=True)])

@@ -29,7 +29,7 @@ def is_free_text(table: Table, column: str, role: str) -> bool:
 
 
 def only_text(table: Table, usual: Mapping[str, str], keys: TableKeys) -> str | None:
-    """The column of free text, if there is one and nothing else to learn from. `usual` are the columns' roles."""
+    """Returns the column of free text, if there is one and nothing else to learn from. `usual` holds the roles."""
     if keys.keep or keys.categorical or keys.numeric or "auto" in usual:  # dataset.text could not name that column.
         return None
     dropped = {table.choose("drop", name) for name in keys.drop}
@@ -39,13 +39,13 @@ def only_text(table: Table, usual: Mapping[str, str], keys: TableKeys) -> str | 
 
 
 def with_free_text(table: Table, roles: Mapping[str, str]) -> dict[str, str]:
-    """The roles, with free text told apart from identifiers. Both are left out, and the user is told why."""
+    """Returns the roles, with free text told apart from identifiers. Both are left out, and the user is told why."""
     identifiers = [name for name in roles if roles[name] == "identifier"]
     return {**roles, **{name: "free text" for name in identifiers if is_free_text(table, name, "identifier")}}
 
 
 def read_texts(tables: Sequence[Table], column: str) -> Texts:
-    """As they were written, so that NA or ? is a text too."""
+    """Returns a column's texts from all the tables as they were written, so that NA or ? is a text too."""
     parts = []
     for table in tables:
         found = table.require([column])[0]

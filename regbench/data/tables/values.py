@@ -19,7 +19,10 @@ from regbench.errors import BadInput
 def read_columns(
     tables: Sequence[Table], roles: Mapping[str, str], usual: Mapping[str, str], keys: TableKeys
 ) -> tuple[list[tuple[Column, Values]], dict[str, Values]]:
-    """The inputs; and the values of what would be inputs if the user had chosen none, which the split goes by."""
+    """Returns the input columns with their values, and the values that decide the split.
+
+    The split goes by the columns that would be inputs if the user had chosen none.
+    """
     read, usual_values = [], {}
     for name, role in roles.items():
         if role not in REASONS:
@@ -59,7 +62,7 @@ def read_times(tables: Sequence[Table], name: str, kind: str, keys: TableKeys) -
 
 
 def row_fingerprints(columns: Iterable[Values], rows: int) -> np.ndarray:
-    """A hash of each row's values, whatever the file's format and whatever is later fitted to train."""
+    """Returns a hash of each row's values, whatever the file's format and whatever is later fitted to train."""
     prints = np.zeros(rows, np.uint64)
     for values in columns:
         if isinstance(values, Categories):
