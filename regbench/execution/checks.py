@@ -24,20 +24,23 @@ from regbench.runs.result import Result
 from regbench.training.prepare import prepare
 from regbench.training.rehearsal import rehearse
 
-MODELS_BUILT_AT_ONCE = 20  # too quickly for a progress bar
-WORKER_BYTES = 400 * 2**20  # before it has a model
+MODELS_BUILT_AT_ONCE = 20  # this many are built too quickly to need a progress bar
+WORKER_BYTES = 400 * 2**20  # a worker's memory before it has a model
 COPIES_OF_WEIGHTS = 8  # with gradients, the optimizer's state, an average, the selected epoch and casts
 COPIES_OF_ACTIVATIONS = 2
 
 
 class Checked(NamedTuple):
-    results: list[Result]  # as each run's will be when it begins
+    results: list[Result]  # each run's result as it will be when the run begins
     demand: Demand
-    notes: tuple[str, ...]  # on the first run's data
+    notes: tuple[str, ...]  # remarks on the first run's data
 
 
 def check_runs(specs: Sequence[RunSpec], launcher: Launcher) -> Checked:
-    """Builds one model for all the runs that share their data, model and norm."""
+    """Checks that every run can be trained, and estimates what the runs need of the machine.
+
+    Runs that share their data, model and norm share one built model.
+    """
     configs = [checkable(spec.config, launcher) for spec in specs]
     families = defaultdict(list)
     for index, config in enumerate(configs):
@@ -65,7 +68,10 @@ def check_runs(specs: Sequence[RunSpec], launcher: Launcher) -> Checked:
 
 
 def checkable(config: Config, launcher: Launcher) -> Config:
-    """The config as this machine can prepare it. One that sends jobs to Slurm seldom has their GPU."""
+    """Returns the config in a form that this machine can prepare.
+
+    For Slurm, a CUDA device becomes the CPU, since the machine that sends the jobs seldom has their GPU.
+    """
     if launcher["kind"] != "slurm":
         return config
     if not shutil.which("sbatch"):
@@ -74,7 +80,7 @@ def checkable(config: Config, launcher: Launcher) -> Config:
 
 
 def _memory(plan: Plan, batch_size: int) -> int:
-    """Roughly, the bytes that a worker needs to train this model."""
+    """Estimates the bytes that a worker needs to train this model."""
     model, values = plan.model, [2 * math.prod(plan.data.schema.shape)]
     for layer in model.modules():
         if not any(layer.children()) and not isinstance(layer, torch.jit.ScriptModule):

@@ -28,7 +28,7 @@ from regbench.runs.folder import JOB_LOGS
 from regbench.training.hardware import keep_to
 
 LARGEST_ARRAY = 1000  # Slurm's default limit
-SECONDS_BETWEEN_POLLS = (1, 30)  # more as the study goes on
+SECONDS_BETWEEN_POLLS = (1, 30)  # the shortest and the longest; the wait grows as the study goes on
 COMMON_SETTINGS = ("timeout_min", "cpus_per_task", "gpus_per_node", "tasks_per_node", "mem_gb", "nodes", "name")
 
 
@@ -41,7 +41,10 @@ class Work(NamedTuple):
 
 
 class Perform(submitit.helpers.Checkpointable):
-    """A job that is pre-empted or out of time is queued again as it was, and a run then finds its checkpoint."""
+    """The callable that a job runs. It returns the work's value, or the error that the work raised.
+
+    A job that is pre-empted or out of time is queued again as it was, and a run then finds its checkpoint.
+    """
 
     def __call__(self, work: Work) -> Any:
         if work.cards is not None:  # submitit has overwritten this, and CUDA has not read it yet
@@ -57,7 +60,7 @@ class Perform(submitit.helpers.Checkpointable):
 class LocalJobs(Pool):
     def __init__(self, launcher: Launcher, allocation: Allocation, folder: Path) -> None:
         self.allocation, self.size, kind = allocation, allocation.workers, launcher["kind"]
-        self.waiting: list[Work] = []  # it is sent as one array
+        self.waiting: list[Work] = []  # work not yet sent, which goes out together as job arrays
         self.jobs: dict[Any, Work] = {}
         settings = {
             key if key in (*COMMON_SETTINGS, "stderr_to_stdout") else f"{kind}_{key}": value
@@ -101,7 +104,10 @@ class LocalJobs(Pool):
         self.jobs, self.waiting = {}, []
 
     def _cards(self) -> str | None:
-        """The card with the fewest jobs. Where the runs name their own, as in device=cuda:1, a job sees them all."""
+        """Returns the GPUs that the next job may see, which is usually the one with the fewest jobs.
+
+        Where the runs name their own, as in device=cuda:1, a job sees them all.
+        """
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(torch.cuda.device_count()))))
         in_use = [work.cards for work in (*self.jobs.values(), *self.waiting)]
         return min(visible.split(",")[: self.allocation.gpus], key=in_use.count, default=visible)
@@ -117,7 +123,10 @@ class LocalJobs(Pool):
 
 
 class SlurmJobs(LocalJobs):
-    """It asks squeue. submitit asks sacct, which knows nothing on a cluster that keeps no accounts."""
+    """A pool of Slurm jobs, which it watches with squeue.
+
+    submitit would ask sacct, which knows nothing on a cluster that keeps no accounts.
+    """
 
     def __init__(self, launcher: Launcher, allocation: Allocation, folder: Path) -> None:
         super().__init__(launcher, allocation, folder)
@@ -125,7 +134,7 @@ class SlurmJobs(LocalJobs):
         self.started = self.next_poll = time.monotonic()
 
     def _cards(self) -> None:
-        """Slurm gives each job its cards."""
+        """Returns None, since Slurm gives each job its GPUs."""
 
     def _over(self) -> list[Any]:
         if (now := time.monotonic()) < self.next_poll:

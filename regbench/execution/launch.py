@@ -16,7 +16,10 @@ from regbench.training.prepare import prepare
 
 
 def allocation_for(launcher: Launcher, demand: Demand, most: int | None) -> Allocation:
-    """`most` is how many pieces of work there can be at once, if that is known."""
+    """Decides how many workers, threads and GPUs to use on this launcher.
+
+    `most` is how many pieces of work there can be at once, if that is known.
+    """
     if launcher["kind"] == "slurm":
         at_once = launcher["array_parallelism"]
         return Allocation(min(most or at_once, at_once), launcher["cpus_per_task"] or 1, gpus=0)
@@ -34,14 +37,14 @@ def open_pool(launcher: Launcher, allocation: Allocation, folder: Path) -> Pool:
 
 
 def finish_run(work: tuple[RunSpec, Path]) -> Result:
-    """In a worker: goes on from whatever the folder holds."""
+    """Trains a run to its end in a worker, going on from whatever its folder holds."""
     spec, folder = work
     folder.mkdir(parents=True, exist_ok=True)
     with working_in(folder):
         earlier = result_so_far(folder)
         if earlier and is_settled(earlier, folder, spec.keeps_model):
             return earlier
-        # What `auto` came to when the run started holds to its end. One that never started has no log.
+        # A run keeps the threads and precision that it started with. One that never started has no log.
         has_begun = earlier and (folder / LOG).exists()
         begun = {key: earlier["config"][key] for key in ("threads", "precision")} if earlier and has_begun else {}
         return run(spec, prepare(spec.config | begun), folder)

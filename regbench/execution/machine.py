@@ -36,14 +36,14 @@ class Demand:
 class Allocation:
     workers: int
     threads: int  # the most that `threads=auto` gives a run
-    gpus: int  # that the workers take in turn
+    gpus: int  # how many GPUs the workers are spread over
 
     def gpu_of(self, worker: int) -> int | None:
         return worker % self.gpus if self.gpus else None
 
 
 def allocate(demand: Demand, runs: int | None = None, shares_data: bool = True) -> Allocation:
-    """For `runs` runs, or for as many as there is time for."""
+    """Decides how many workers, threads and GPUs to use. `runs` is the number of runs, if that is known."""
     cores = usable_cores()
     gpus = usable_gpus() if demand.devices & {"auto", "cuda"} else 0
     if demand.workers:
@@ -55,14 +55,17 @@ def allocate(demand: Demand, runs: int | None = None, shares_data: bool = True) 
         places = gpus or (cores // (demand.threads or 1) if on_cpu else len(demand.devices))
         needed = demand.memory + (0 if shares_data and can_fork() else demand.data)
         limit, free = usable_memory()
-        # Threads change a run's bits, so they follow the memory that there is and not what is free just now.
+        # The thread count changes a run's exact results, so it follows total memory and not what is free just now.
         planned = max(min(places, runs or places, int(SHARE_OF_MEMORY * limit / needed)), 1)
         workers = max(min(planned, int(SHARE_OF_MEMORY * free / needed)), 1)
     return Allocation(workers, max(cores // planned, 1), gpus)
 
 
 def can_fork() -> bool:
-    """A fork shares torch and the data at no cost. CUDA and macOS do not survive one, nor do OpenMP's idle threads."""
+    """Whether workers can be forked, which shares torch and the data at no cost.
+
+    CUDA and macOS do not survive a fork. Nor do OpenMP's idle threads, so this ends them.
+    """
     if sys.platform != "linux" or torch.cuda.device_count():
         return False
     end_idle_threads = getattr(ctypes.CDLL(None), "omp_pause_resource_all", None)
@@ -70,14 +73,17 @@ def can_fork() -> bool:
 
 
 def usable_cores() -> int:
-    """A container's quota counts, which `os.cpu_count` and the affinity mask both miss."""
+    """Counts the cores that the process may use.
+
+    It respects a container's quota, which `os.cpu_count` and the affinity mask both miss.
+    """
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quotas = [*_limits("", "cpu.max"), *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
     return min([cores, *(math.ceil(quota / period) for quota, period in quotas)])
 
 
 def usable_memory() -> tuple[int, int]:
-    """The bytes that the process may use at most, and now."""
+    """Returns the most bytes that the process may ever use, and the bytes that are free for it now."""
     system = psutil.virtual_memory()
     limits = [*_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
     limit = min([system.total, *(limit for (limit,) in limits)])
@@ -85,7 +91,10 @@ def usable_memory() -> tuple[int, int]:
 
 
 def _limits(controller: str, *names: str) -> Iterator[list[int]]:
-    """The numbers in these files, for our control group and each one above it. Version 2 names no controller."""
+    """Yields the numbers in the named files, for this process's control group and each one above it.
+
+    For cgroups version 2, `controller` is empty.
+    """
     for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
         _, controllers, group = line.split(":", 2)
         if controller in controllers.split(","):

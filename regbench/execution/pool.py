@@ -1,4 +1,4 @@
-"""What a study needs of the place where its work runs."""
+"""The interface that a study uses to run its work, on local workers or on a cluster."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -11,11 +11,14 @@ SECONDS_BETWEEN_TICKS = 0.25
 
 
 class WorkerLost(RuntimeError):
-    """What a piece of work gives when its process died under it."""
+    """The error that stands in for the value of a piece of work whose process died."""
 
 
 class Pool(ABC):
-    """It runs any picklable work, `size` pieces at a time. A piece that raises gives its error as its value."""
+    """A place that runs any picklable work, `size` pieces at a time.
+
+    A piece that raises gives its error as its value.
+    """
 
     size: int
 
@@ -25,7 +28,7 @@ class Pool(ABC):
 
     @property
     def progress(self) -> float:
-        """How much of the running work is done, in pieces."""
+        """Returns how much of the running work is done, counted in pieces."""
         return 0.0
 
     @abstractmethod

@@ -25,7 +25,10 @@ from regbench.training.hardware import keep_to, use_threads
 
 
 class Workers(Pool):
-    """They start when they are first given work, and inherit the data that has been loaded by then."""
+    """A pool of reusable worker processes.
+
+    Each starts when it is first given work and, if it is forked, inherits the data that has been loaded by then.
+    """
 
     def __init__(self, allocation: Allocation) -> None:
         self.size = allocation.workers
@@ -84,7 +87,7 @@ class _Worker:
         return future
 
     def stop(self) -> None:
-        """Kills it at once, which all that a run writes is safe from."""
+        """Kills the worker at once. This is safe, since a run's files are written to survive a kill."""
         for process in self.processes:
             process.kill()
         if self.executor:
@@ -100,7 +103,10 @@ class _Worker:
 
 @contextmanager
 def _signals_put_off() -> Iterator[None]:
-    """Python swallows a KeyboardInterrupt that is raised while it forks, so the signal is sent again afterwards."""
+    """Holds back SIGINT and SIGTERM until the block ends.
+
+    Python would swallow a KeyboardInterrupt that is raised while it forks.
+    """
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -118,7 +124,10 @@ def _signals_put_off() -> Iterator[None]:
 
 @contextmanager
 def _main_hidden() -> Iterator[None]:
-    """A spawned process would run the user's script again. It needs nothing from it: objects travel as files."""
+    """Hides the `__main__` module, so that a spawned process does not run the user's script again.
+
+    The process needs nothing from the script, since the user's objects reach it as files.
+    """
     script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
     try:
         yield
@@ -127,7 +136,7 @@ def _main_hidden() -> Iterator[None]:
 
 
 class _ToParent(Screen, Bar):
-    """A worker shows nothing, and tells the parent how much of its piece is done."""
+    """A worker's screen, which shows nothing and tells the parent how much of the current piece is done."""
 
     def __init__(self, share_done: Any) -> None:
         self.share_done = share_done

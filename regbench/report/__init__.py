@@ -1,1 +1,1 @@
-"""From run folders to answers: statistics, tables, plots and the page. Nothing here imports torch."""
+"""Turns run folders into statistics, tables, plots and an HTML page. Nothing here imports torch."""

@@ -31,8 +31,8 @@ from regbench.wording import plain
 class Ablation:
     base: Row
     rows: dict[Row, Group]  # each stack at its best settings on dev
-    alone: dict[str, Comparison]  # by regularizer: with it less without it, on top of the base
-    within: dict[str, Comparison]  # the same, on top of all the others
+    alone: dict[str, Comparison]  # by regularizer: the base with it added, against the base
+    within: dict[str, Comparison]  # by regularizer: the whole stack, against the stack without it
 
     @classmethod
     def of(cls, base: Row, rows: dict[Row, Group], comparisons: Iterable[Comparison]) -> Self:
@@ -112,7 +112,10 @@ class Ablation:
 
 
 def lay_out_as_ablations(found: Report) -> None:
-    """Makes a section of each model's runs, and judges each as an ablation. Its base is what all its stacks have."""
+    """Makes a section of each model's runs, and judges each section as an ablation.
+
+    A section's base is the regularizers that all its stacks have.
+    """
     found.sections = [part for section in found.sections for part in _by_model(section)]
     asked, candidates = [], []
     for section in found.sections:
@@ -134,7 +137,10 @@ def lay_out_as_ablations(found: Report) -> None:
 
 
 def _by_model(section: Section) -> list[Section]:
-    """Groups that differ only in numbers are settings to choose among. Any other difference is another ablation."""
+    """Splits a section into one for each ablation in it.
+
+    Groups that differ only in regularizers or in numbers stay together, unless the difference is in their data.
+    """
     parts = defaultdict(list)
     for group in section.groups:
         values = zip(group.telling, group.shown.items(), strict=True)
@@ -148,7 +154,7 @@ def _by_model(section: Section) -> list[Section]:
 
 
 def _choices(group: Group) -> dict[str, str]:
-    """The strength of each of its regularizers, and any other number that was chosen for it."""
+    """Returns the strength of each of the group's regularizers, and any other number that was chosen for it."""
     chosen = chosen_values(group)
     choices = {}
     for name in sorted(group.stack):
@@ -160,7 +166,10 @@ def _choices(group: Group) -> dict[str, str]:
 
 
 def _strength(group: Group, regularizer: str) -> dict[str, Any]:
-    """Its first number, with any other number that was typed and any key that was swept."""
+    """Returns the settings that show a regularizer's strength.
+
+    They are its first number, any other number that was typed, and any key that was swept.
+    """
     typed = set(map(override_key, group.attempts[0].result["overrides"]))
     own = {key: value for key, value in group.settings.items() if regularizer_of(key) == regularizer}
     numbers = [key for key, value in own.items() if is_number(value)]

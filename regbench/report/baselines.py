@@ -1,4 +1,7 @@
-"""Which group each group is compared with. A baseline maps to itself, and a group that has none is left out."""
+"""Chooses the baseline that each group is compared with.
+
+In the maps returned, a baseline maps to itself, and a group that has none is left out.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,7 +14,10 @@ from regbench.report.labels import as_overrides
 
 
 def default_baselines(groups: Sequence[Group]) -> dict[Group, Group]:
-    """Among the groups that match outside `reg`, the one in which only what they all share acts."""
+    """Maps each group to its default baseline.
+
+    Among the groups that match outside `reg`, that is the one in which only the regularizers that they all share act.
+    """
     families = defaultdict(list)
     for group in groups:
         families[group.setup()].append(group)
@@ -26,7 +32,10 @@ def default_baselines(groups: Sequence[Group]) -> dict[Group, Group]:
 
 
 def named_baselines(groups: Sequence[Group], name: str) -> dict[Group, Group]:
-    """`name` is a label, a stack, some `key=value`s or a run's folder. Each group takes the nearest match."""
+    """Maps each group to the nearest group that matches `name`.
+
+    `name` is a label, a stack, some `key=value`s or a run's folder.
+    """
     matches = (
         [group for group in groups if group.label == name]
         or [group for group in groups if name.strip() and all(_has(group, word) for word in name.split())]

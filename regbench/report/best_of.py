@@ -1,4 +1,4 @@
-"""A sweep as a comparison: each stack at its best on dev among the values that were swept, judged on test."""
+"""Reads a sweep as a comparison: each stack takes its best swept values on dev, and is judged on test."""
 
 import math
 from collections import defaultdict
@@ -19,7 +19,10 @@ Cell = list[Group]  # one row in one column, at each setting that was tried, the
 
 
 def at_best_of(sweep: Report, names: Sequence[str], every_metric: bool) -> Report:
-    """`names` are swept keys, or their last words."""
+    """Returns the sweep as a comparison, with each stack at its best values of the named keys.
+
+    `names` are swept keys, or their last words.
+    """
     swept = {key for group in sweep.groups for key in group.telling if not key.startswith("dataset")}
     keys = set()
     for name in names:
@@ -35,7 +38,10 @@ def at_best_of(sweep: Report, names: Sequence[str], every_metric: bool) -> Repor
 
 
 def at_best_rates(sweep: Report, every_metric: bool) -> Report | None:
-    """Where the learning rate was swept: each stack at its best rate, length and strengths, if it has a baseline."""
+    """Compares the stacks at their best learning rate, length and strengths.
+
+    Returns None unless the rate was swept and some stack has a baseline.
+    """
     sections = [section for section in sweep.sections if _sweeps_the_rate(section)]
     keys = {
         key
@@ -80,7 +86,10 @@ def _at_best(sweep: Report, sections: Sequence[Section], keys: Collection[str], 
 
 
 def _cells(section: Section, base: frozenset[str], keys: Collection[str]) -> dict[tuple[str, str], dict[str, Cell]]:
-    """By data and column, and then by row. Other keys of a row's own regularizers make rows, and the rest columns."""
+    """Sorts a section's groups into cells, keyed by data and column and then by row.
+
+    The values of `keys` vary within a cell. Other keys of a row's own regularizers make rows, and the rest columns.
+    """
     cells: dict[tuple[str, str], dict[str, Cell]] = defaultdict(lambda: defaultdict(list))
     for group in sorted(section.groups, key=lambda group: not group.is_complete):
         across, down = {}, {}
@@ -103,7 +112,7 @@ def _setting(group: Group, keys: Collection[str]) -> dict[str, Any]:
 
 
 def _chosen(cell: Cell, label: str, keys: Collection[str]) -> Group:
-    """The cell's best group, with the others as the trials of its search."""
+    """Returns the cell's best group, with all the cell's groups recorded as the trials of its search."""
     trials: list[dict[str, Any]] = []
     for group in cell:
         dev = group.score("dev") if group.is_complete else None
@@ -118,7 +127,7 @@ def _chosen(cell: Cell, label: str, keys: Collection[str]) -> Group:
 
 
 def _control(cell: Cell, baseline: Cell, keys: Collection[str]) -> Comparison | None:
-    """Both sides at the settings of the one that is ahead on dev, if the sweep has run them there."""
+    """Compares both sides at the settings of the one that is ahead on dev, if the sweep has run them there."""
     ahead = _setting(ranked([cell[0], baseline[0]])[0], keys)
     shared = {key: ahead[key] for key in _setting(cell[0], keys).keys() & _setting(baseline[0], keys).keys()}
     own, other = (

@@ -55,7 +55,10 @@ STYLE: dict[Any, Any] = {
 
 @dataclass
 class Chart:
-    """Charts in a row that have one title are shown one at a time, and the reader picks by `view`."""
+    """A figure with its title and caption.
+
+    Consecutive charts with the same title are shown one at a time, and the reader picks among them by `view`.
+    """
 
     title: str
     caption: str
@@ -72,7 +75,7 @@ class Chart:
 
 @contextmanager
 def styled() -> Iterator[None]:
-    """Figures that are made inside it look like the report's."""
+    """Gives the report's style to the figures that are made inside the block."""
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")  # the reader's browser has its own fonts
         yield
@@ -84,7 +87,7 @@ def panels(rows: int, columns: int, height: float, **shared: Any) -> tuple[Figur
 
 
 def add_legend(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> None:
-    """Under the panels, which keep their height."""
+    """Adds a legend under the panels, and makes the figure taller so that they keep their height."""
     labels = list(map(shortened, labels))
     columns = max(1, min(len(labels), LETTERS_IN_A_LEGEND // (max(map(len, labels)) + 9)))
     figure.legend(handles, labels, loc="outside lower center", ncols=columns)

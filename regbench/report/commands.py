@@ -17,7 +17,7 @@ STACK = "+reg"
 
 
 def train_commands(groups: Sequence[Group]) -> list[str]:
-    """As few as will make exactly their runs."""
+    """Returns commands that train exactly these groups' runs, joined into sweeps where possible."""
     runs = [run for group in groups for run in group.attempts]
     if whole := _sweep(runs):
         return [whole]
@@ -31,7 +31,10 @@ def train_commands(groups: Sequence[Group]) -> list[str]:
 
 
 def settling_command(found: Report) -> str | None:
-    """The command that gives a plain sweep's stacks and their baseline the same search, if it has such stacks."""
+    """Returns the command that gives a plain sweep's stacks and their baseline the same search.
+
+    Returns None if the sweep has no such stacks.
+    """
     asked = [
         each
         for each in found.comparisons.values()
@@ -43,7 +46,7 @@ def settling_command(found: Report) -> str | None:
     groups = [each.group for each in asked if each.baseline.acting == base]
     typed = {group: _fixed_overrides(group, base) for group in groups}
     if any("hydra.mode" in overrides for overrides in typed.values()):
-        return None  # an experiment's runs, whose settings were not typed
+        return None  # these are an experiment's runs, whose settings were not typed
     columns = [{key: value for key, value in each.items() if not key.startswith("reg.")} for each in typed.values()]
     if not _is_every_combination(columns):  # no one command has these columns, so it takes the best group's
         groups = [group for group, column in zip(groups, columns, strict=True) if column == columns[0]]
@@ -60,7 +63,7 @@ def settling_command(found: Report) -> str | None:
 
 
 def _fixed_overrides(group: Group, base: frozenset[str]) -> dict[str, str]:
-    """What was typed for it, less its stack, its seed and what `compare` should search."""
+    """Returns the overrides typed for the group, without its stack, its seed and what `compare` should search."""
 
     def is_searched(key: str) -> bool:
         is_strength = regularizer_of(key) not in (None, *base) and isinstance(group.settings.get(key), float)
@@ -77,7 +80,7 @@ def _fixed_overrides(group: Group, base: frozenset[str]) -> dict[str, str]:
 
 
 def _choices(typed: Iterable[dict[str, str]]) -> dict[str, set[str]]:
-    """Each key's values among these overrides."""
+    """Returns the values that each key takes among these overrides."""
     choices = defaultdict(set)
     for overrides in typed:
         for key, value in overrides.items():
@@ -95,11 +98,11 @@ def _swept(key: str, values: set[str]) -> str:
 
 
 def _sweep(runs: Sequence[Run]) -> str | None:
-    """One command, if the runs are every combination of their overrides."""
+    """Returns one command that trains all these runs, or None unless they are every combination of their overrides."""
     typed = [_overrides(run) for run in runs]
     choices = _choices(typed)
     if "hydra.mode" in choices and len(runs) > 1:
-        return None  # an experiment's runs: with -m it would add its own sweep
+        return None  # with -m, the experiment that made these runs would add its own sweep
     keys_by_stack = {stack: [key for key in choices if _applies(key, stack)] for stack in choices[STACK]}
     size = sum(math.prod(len(choices[key]) for key in keys if key != STACK) for keys in keys_by_stack.values())
     complete = all(overrides.keys() == set(keys_by_stack[overrides[STACK]]) for overrides in typed)

@@ -21,7 +21,7 @@ from regbench.runs.folder import SWEEP, TRIALS
 from regbench.runs.identity import PLACES
 from regbench.wording import plain
 
-Record = dict[str, Any]  # of one cell, in the study's manifest
+Record = dict[str, Any]  # one cell's entry in the study's manifest
 
 
 @dataclass
@@ -33,7 +33,7 @@ class _Column:
 
 
 def comparison_report(folders: Sequence[Path], metric: str | None, every_metric: bool) -> Report:
-    """The columns of several comparisons stand side by side."""
+    """Builds one report from the comparisons in these folders, with their columns side by side."""
     found, columns, folder = Report([], is_comparison=True), [], folders[0]
     try:
         for folder in folders:
@@ -74,7 +74,10 @@ def _read_columns(folder: Path, problems: list[str]) -> list[_Column]:
 
 
 def _read_trials(folder: Path) -> dict[str, list[dict[str, Any]]]:
-    """By cell. A trial that was tried again counts once, and a line that a crash cut short not at all."""
+    """Reads the logged trials, keyed by cell.
+
+    A trial that was tried again counts once, and a line that a crash cut short is skipped.
+    """
     log = (folder / TRIALS).read_bytes() if (folder / TRIALS).is_file() else b""
     by_cell: dict[str, dict[int, dict[str, Any]]] = defaultdict(dict)
     for trial in map(json.loads, log.rpartition(b"\n")[0].splitlines()):
@@ -93,7 +96,7 @@ def _read_group(folder: Path, names: list[str], problems: list[str]) -> Group | 
 
 
 def _comparisons(column: _Column, problems: list[str], every_metric: bool) -> list[Comparison]:
-    """Each question that the manifest asks, with its control."""
+    """Compares each pair of rows that the manifest lists for this column, and attaches the pair's control."""
     comparisons = []
     for record in column.records:
         for question in record["against"]:
@@ -136,7 +139,10 @@ def _missing(record: Record) -> Missing:
 
 
 def _name_columns(sections: list[Section]) -> None:
-    """Where different commands made the columns, their headings may not tell them apart. What was typed does."""
+    """Renames the columns by the overrides typed for them, if their headings do not tell them apart.
+
+    That can happen where different commands made the columns.
+    """
     headings = {section.column for section in sections}
     if len(headings) == len(sections) and "" not in headings:
         return

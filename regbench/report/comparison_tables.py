@@ -19,7 +19,7 @@ from regbench.report.tables import (
 
 
 def overview_tables(found: Report) -> list[Table]:
-    """One table with methods down and columns across. A comparison of one column needs none beside its own."""
+    """Returns one table with methods down and columns across, or none unless the comparison has several columns."""
     sections = [*found.sections, *found.empty_columns]
     if not found.is_comparison or len(sections) < 2:
         return []
@@ -57,7 +57,7 @@ def column_table(found: Report, section: Section) -> Table:
 
 
 def _methods(sections: list[Section]) -> list[str]:
-    """Every column's labels, by their mean place on dev."""
+    """Returns the labels of the methods in all the columns, ordered by their mean rank on dev."""
     places: dict[str, list[float]] = {}
     for section in sections:
         for place, group in enumerate(section.groups):
@@ -83,7 +83,7 @@ def _overview_column(found: Report, section: Section, heading: str, labels: list
 
 
 def _status(group: Group) -> str:
-    """What became of the runs that did not finish, if any."""
+    """Says what became of the group's unfinished runs, or returns "" if there are none."""
     statuses = Counter(run.result["status"] for run in group.attempts if not run.finished)
     if not statuses:
         return ""

@@ -14,7 +14,7 @@ LONGER = 3
 
 
 def diagnosis(run: Run) -> str | None:
-    """One line. A run without dev, or one that did not finish, gets none."""
+    """Says in one line how well the run fits and what to try next. Returns None without a train and a dev loss."""
     train, dev = (run.scores[split].get("loss") for split in ("train", "dev"))
     if train is None or dev is None or min(train, dev) < 0:
         return None
@@ -39,7 +39,7 @@ def diagnosis(run: Run) -> str | None:
 
 
 def _error_of_gap(run: Run) -> float:
-    """The standard error that the gap would have if train's examples were like dev's."""
+    """Returns the standard error that the train-dev gap would have if train's examples were like dev's."""
     examples = run.examples(["dev"], ["loss"])
     if not examples:
         return 0.0

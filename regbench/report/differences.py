@@ -1,4 +1,4 @@
-"""The gain of one group over another, paired by seed, with the luck of the seeds and of the examples."""
+"""The gain of one group over another, paired by seed, with intervals over both the seeds and the examples."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -27,7 +27,10 @@ class Reference:
         self._influences: dict[Run, Influences] = {}
 
     def differences(self, group: Group) -> BySplit:
-        """`group` less the baseline. A difference has no interval with one seed, or without each example's result."""
+        """Returns `group` minus the baseline, by split and metric.
+
+        A difference has no interval if there is only one seed, or if the per-example results are missing.
+        """
         pairs = [(run, self._runs[key]) for run in group.runs if (key := (run.seed, run.data_hash)) in self._runs]
         influences: dict[Run, Influences] = {}
         if len({run.seed for run, _ in pairs}) > 1:
@@ -42,7 +45,7 @@ class Reference:
 
 
 def gain(group: Group, baseline: Group, split: str = "dev") -> Estimate | None:
-    """`group` less `baseline` in the group's metric, or None if they share no seed on the same data."""
+    """Returns `group` minus `baseline` in the group's metric, or None if they share no seed on the same data."""
     return Reference(baseline, [group.metric]).differences(group)[split].get(group.metric)
 
 
@@ -78,9 +81,10 @@ def _difference(pairs: list[Pair], split: str, metric: str, influences: dict[Run
 
 
 def _shares(by_seed: list[list[list[Arrays]]], metric: str) -> tuple[np.ndarray, np.ndarray] | None:
-    """A row for each seed and a column for each cluster that any fold scored, with the clusters' sizes.
+    """Returns each cluster's share of each seed's sampling error, and the clusters' sizes.
 
-    An example that is in no cluster is one by itself.
+    The shares have a row for each seed and a column for each cluster that any fold scored. An example that is in no
+    cluster is one by itself. Returns None if the per-example results are missing, do not match or are not finite.
     """
     pairs = [pair for folds in by_seed for pair in folds]
     if not all(metric in own and metric in base and np.array_equal(own[ROWS], base[ROWS]) for own, base in pairs):

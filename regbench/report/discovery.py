@@ -14,7 +14,7 @@ from regbench.runs.folder import SWEEP, TUNING
 from regbench.runs.result import RESULT
 from regbench.wording import command
 
-RUNS_READ_AT_ONCE = 300  # too quickly for a progress bar
+RUNS_READ_AT_ONCE = 300  # this many are read too quickly to need a progress bar
 
 
 @dataclass
@@ -57,7 +57,7 @@ def find_runs(paths: Sequence[Path]) -> Discovery:
 
 
 def _walk(top: Path) -> dict[str, Path]:
-    """The file that marks each run and each study, as it was reached, by where it really is.
+    """Finds the file that marks each run and each study under `top`, keyed by its folder's real path.
 
     It does not look into a comparison, nor a tuning below `top`. Read as a plain sweep, their runs would mislead.
     """
@@ -81,7 +81,7 @@ def _walk(top: Path) -> dict[str, Path]:
 
 
 def _manifest(folder: Path) -> dict[str, Any]:
-    """It is empty if it cannot be read."""
+    """Reads a study's manifest, or returns an empty one if it is unreadable."""
     try:
         return dict(json.loads((folder / SWEEP).read_bytes()))
     except (OSError, *MALFORMED):

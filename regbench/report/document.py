@@ -13,7 +13,10 @@ MOST_TROUBLES_SHOWN = 10
 
 
 def leading_tables(found: Report) -> list[Table]:
-    """What goes ahead of the sections. A report that leads another brings its own legend, under its last table."""
+    """Returns the tables that go ahead of the sections.
+
+    A report that is shown ahead of this one has its own legend, under its last table.
+    """
     tables = []
     for report in found.at_best:
         tables += _tables(report)
@@ -29,7 +32,7 @@ def section_tables(found: Report, section: Section, detailed: bool = False) -> l
 
 
 def commands(found: Report) -> dict[str, list[str]]:
-    """By the sentence that introduces them."""
+    """Returns the suggested commands, keyed by the sentence printed above them."""
     if found.is_comparison:
         return {"To repeat each cell:": [line for group in found.groups for line in train_commands([group])]}
     settling = settling_command(found)
@@ -42,7 +45,7 @@ def document(found: Report) -> Document:
 
 
 def record(found: Report) -> dict[str, Any]:
-    """What `--format json` prints."""
+    """Returns what `--format json` prints."""
     answers = [each for s in found.sections if s.ablation for each in s.ablation.records(s.column)]
     return records.report_record(found) | ({"ablation": answers} if answers else {})
 

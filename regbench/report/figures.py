@@ -20,7 +20,7 @@ from regbench.tasks.figures import reliability
 VERDICT_COLOURS = {"helps": "#00805e", "hurts": "#c2410c"}
 BEST_DIFFERENCES, WORST_DIFFERENCES = 24, 6
 MOST_CURVES = 8
-TALLEST_START = 4  # times the highest loss of the second half
+TALLEST_START = 4  # a loss axis ends at most this many times the highest loss of the curves' second halves
 MOST_DIAGRAMS = 4
 FEWEST_IN_A_BIN = 5  # for each run; emptier bins are only noise
 RELIABILITY_FIELDS = ("confidence", "prediction", "target")
@@ -67,7 +67,10 @@ def interval_rows(
 
 
 def featured(found: Report, section: Section, most: int) -> dict[Group, str]:
-    """The best groups and the best one's baseline, each with the colour that it has in every figure."""
+    """Picks the groups to draw, each with the colour that it has in every figure.
+
+    They are the best groups and the best one's baseline.
+    """
     groups = [group for group in section.groups if group.runs]
     baselines = [found.baselines[group] for group in groups if group in found.baselines]
     colours = {group: INK for group in baselines[:1] if group.runs}

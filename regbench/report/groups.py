@@ -31,7 +31,7 @@ class SearchResult(NamedTuple):
     is_grid: bool = False  # its trials are the groups of a sweep
 
     def tried(self, keys: Iterable[str]) -> set[tuple[Any, ...]]:
-        """The combinations of these keys' values among its trials."""
+        """Returns the combinations of these keys' values that the trials tried."""
         keys = sorted(keys)
         return {tuple(map(trial["setting"].get, keys)) for trial in self.trials}
 
@@ -41,7 +41,7 @@ class Group:
     attempts: list[Run]  # one for each seed and fold, finished or not
     metric: str
     label: str = ""
-    telling: list[str] = field(default_factory=list)  # the keys that set it apart, but for its stack
+    telling: list[str] = field(default_factory=list)  # the keys, other than its stack, that set it apart
     shown: dict[str, Any] = field(default_factory=dict)  # their values, by short name
     search: SearchResult | None = None
 
@@ -71,7 +71,10 @@ class Group:
 
     @property
     def metric_hash(self) -> str:
-        """The hash of the user's function that computes its metric, if one does. Its name may not tell two apart."""
+        """Returns the hash of the user's function that computes the metric, or "" if there is none.
+
+        Two different functions may have the same name.
+        """
         hashes = content_hashes(self.attempts[0].result)
         if self.metric == "loss":
             return hashes.get("loss", "")
@@ -83,12 +86,12 @@ class Group:
 
     @cached_property
     def acting(self) -> frozenset[str]:
-        """The stack less whatever is at zero strength."""
+        """Returns the stack without the regularizers that are at zero strength."""
         idle = [name for run in self.attempts for name in run.result["idle"]]
         return frozenset(name for name in self.stack if name not in idle)
 
     def setup(self, stack: Iterable[str] = ()) -> Identity:
-        """Its data and its settings outside `reg`, with those of the regularizers in `stack`."""
+        """Returns the group's data and its settings outside `reg`, plus the settings of the regularizers in `stack`."""
         kept = {None, *stack}
         return frozenset(item for item in self.attempts[0].identity if regularizer_of(item[0]) in kept)
 
@@ -103,7 +106,10 @@ class Group:
 
 
 def group_runs(runs: Sequence[Run]) -> list[Group]:
-    """Of two runs with one config, one counts: a finished one first, then an evaluated one, then the last by path."""
+    """Groups the runs that differ only in seed or fold.
+
+    Of two runs with one config, only one counts: a finished one first, then an evaluated one, then the last by path.
+    """
     identities = {run: run.identity for run in runs}
     _join_folds(identities)
     found: dict[Identity, dict[tuple[int, int], Run]] = defaultdict(dict)
@@ -114,7 +120,10 @@ def group_runs(runs: Sequence[Run]) -> list[Group]:
 
 
 def _join_folds(identities: dict[Run, Identity]) -> None:
-    """Folds differ in size by a row, which can move an `auto` value. Those of one command still make one group."""
+    """Gives the folds of one command the same identity, so that they make one group.
+
+    Folds differ in size by a row, which can change an `auto` value.
+    """
     by_command = defaultdict(list)
     for run in identities:
         if run.settings.get("dataset.folds"):

@@ -1,4 +1,4 @@
-"""A measure over two swept numbers."""
+"""Draws a measure over two swept numbers as a heat map."""
 
 import math
 from collections.abc import Sequence

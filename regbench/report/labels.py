@@ -33,7 +33,7 @@ def label_groups(groups: Sequence[Group]) -> None:
 
 
 def stack_label(stack: frozenset[str], base: frozenset[str]) -> str:
-    """On top of a base that is not empty, a stack is named by what it adds, as in `+mixup`."""
+    """Returns a stack's label. On top of a base that is not empty, that is what it adds, as in `+mixup`."""
     return plain(f"+{stack_name(stack - base)}" if base and stack != base else stack_name(stack))
 
 
@@ -54,7 +54,7 @@ def as_typed(value: Any) -> str:
 
 
 def _values(group: Group) -> dict[str, Any]:
-    """All that a label may name: its settings, and the hashes of its data, files and code."""
+    """Returns all that a label may name: the group's settings, and the hashes of its data, files and code."""
     row = {key: Path(value).stem if is_object_file(value) else value for key, value in group.settings.items()}
     row[DATA] = group.data[:HASH_SHOWN]
     row |= {
@@ -73,7 +73,10 @@ def _given_name(group: Group) -> str | None:
 
 
 def _telling_keys(groups: Sequence[Group], rows: list[dict[str, Any]]) -> list[str]:
-    """The keys that vary, less those that nobody typed and that only follow others, as `auto` values do."""
+    """Returns the keys that vary among the groups.
+
+    It leaves out those that nobody typed and that only follow others, as `auto` values do.
+    """
     every_key = dict.fromkeys(key for row in rows for key in row)
     keys = [key for key in every_key if len({row[key] for row in rows if key in row}) > 1]
     typed = {override_key(override) for group in groups for override in group.attempts[0].result["overrides"]}
@@ -90,7 +93,7 @@ def _telling_keys(groups: Sequence[Group], rows: list[dict[str, Any]]) -> list[s
 
 
 def _causes(key: str, keys: list[str]) -> list[str]:
-    """Those of the keys that could have decided this one's value."""
+    """Returns those of `keys` that could have decided the value of `key`."""
     others = [other for other in keys if other != key]
     if key.startswith("dataset"):
         return [other for other in others if other.startswith("dataset") or other == "refit"]
@@ -104,7 +107,7 @@ def _follows(key: str, causes: list[str], rows: list[dict[str, Any]]) -> bool:
 
 
 def _short_names(keys: list[str], rows: list[dict[str, Any]]) -> dict[str, str]:
-    """A key's last word, unless a group has another key that could be meant by it."""
+    """Maps each key to its last word, or to a longer name if that word could mean another of a group's keys."""
 
     def is_ambiguous(key: str, word: str) -> bool:
         rivals = {other for row in rows if key in row for other in row if other.endswith(f".{word}") and other != key}

@@ -1,4 +1,4 @@
-"""A measure along one swept number, with a line for each stack or other setting."""
+"""Draws a measure along one swept number, with a line for each stack or other setting."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -64,7 +64,7 @@ def line_chart(groups: Sequence[Group], name: str, measure: Measure) -> Chart:
 
 
 def _line_colours(series: Series, name: str) -> dict[str, Any]:
-    """Lines that differ in one number run from dark to light."""
+    """Picks each line's colour. Lines that differ only in one number run from dark to light."""
     firsts = [members[0] for members in series.values()]
     varied = [n for n in firsts[0].shown if n != name and len({g.shown.get(n) for g in firsts}) > 1]
     if len(varied) == 1 and len({g.stack for g in firsts}) == 1 and len(swept_values(firsts, varied[0])) == len(series):

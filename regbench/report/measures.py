@@ -1,4 +1,4 @@
-"""What can be drawn against a swept number."""
+"""The measures that can be drawn against a swept number."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -24,11 +24,14 @@ class Measure:
     axis: str
     scale: int
     panels: dict[str, Reader]  # by title
-    higher_is_better: bool | None = None  # None where neither is
+    higher_is_better: bool | None = None  # None where neither direction is better
 
 
 def measures(found: Report, section: Section, asked: Sequence[str]) -> list[Measure]:
-    """Those asked for, or else the usual ones. Left out are those that no group has, or that are zero for all."""
+    """Returns the measures that were asked for, or else the usual ones.
+
+    It leaves out those that no group has and, unless they were asked for, those that are zero for every group.
+    """
     every = _every_measure(found, section)
     usual = [name for name in every if name == section.metric or name not in ONLY_IF_ASKED]
     chosen = [every[name] for name in asked or usual if name in every]

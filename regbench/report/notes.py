@@ -54,7 +54,7 @@ def _baselines(found: Report) -> Iterator[str]:
 
 
 def _searches(found: Report) -> Iterator[str]:
-    """What was searched on each side of each Δ."""
+    """Yields sentences that say what was searched on each side of each Δ."""
     if any(section.ablation and len(section.groups) > len(section.ablation.rows) for section in found.sections):
         yield "Each row is the best on dev of the values listed, which flatters dev: verdicts allow for that."
         yield "Nothing else was searched, so they hold only at these settings."
@@ -81,7 +81,7 @@ def _searches(found: Report) -> Iterator[str]:
 
 
 def _search_in_words(group: Group) -> str:
-    """It names the regularizers' keys only if there are no others."""
+    """Describes a group's search, naming the keys outside `reg`, or saying "strengths" if there are none."""
     if not group.search:
         return "no search"
     keys = [key for key in group.search.chosen if not regularizer_of(key)]

@@ -48,7 +48,7 @@ class Page:
     claim: str
     parts: list[Part]
     legend: list[str]
-    commands: dict[str, list[str]]  # by the sentence that introduces them
+    commands: dict[str, list[str]]  # keyed by the sentence printed above them
 
     def write(self, path: Path) -> None:
         template = files("regbench.report").joinpath("page.html").read_text("utf-8")
@@ -103,8 +103,9 @@ def compose_page(
     plots: Sequence[str] = (),
     commands: Sequence[str] = (),
 ) -> Page:
-    """`charts` and `tables` go ahead of the page's own; draw such charts inside `charts.styled()`.
+    """Builds the page of a report.
 
+    `charts` and `tables` go ahead of the page's own; draw such charts inside `charts.styled()`.
     `plots` names the measures to draw against swept numbers, and `commands` replace the ones that it would work out.
     """
     check_measures(found, plots)
@@ -120,12 +121,12 @@ def compose_page(
 
 
 def by_title(charts: Sequence[Chart]) -> list[list[Chart]]:
-    """Each list holds the views of one figure."""
+    """Groups consecutive charts by title, so that each list holds the views of one figure."""
     return [list(views) for _, views in groupby(charts, lambda chart: chart.title)]
 
 
 def section_charts(found: Report, section: Section, plots: Sequence[str] = ()) -> list[Chart]:
-    """Call it inside `charts.styled()`."""
+    """Draws all of a section's charts. Call it inside `charts.styled()`."""
     compared = [(group.label, found.comparisons[group]) for group in section.groups if group in found.comparisons]
     questions = section.ablation.questions() if section.ablation else {"Differences from the baseline": compared}
     at_best = list(methods_at_their_best(found, section)) if found.is_comparison else []
@@ -140,7 +141,7 @@ def section_charts(found: Report, section: Section, plots: Sequence[str] = ()) -
 
 
 def _swept_charts(found: Report, section: Section, plots: Sequence[str]) -> Iterator[Chart]:
-    """A line chart for each swept number, and a heat map for the first two that were swept together."""
+    """Yields line charts for the swept numbers, and heat maps for the first two that were swept together."""
     groups = [group for group in section.groups if group.runs]
     names = {name for group in groups for name in group.shown}
     swept = [name for name in names if swept_values(groups, name) and varying_series(groups, [name])]

@@ -104,7 +104,7 @@ def _figures(estimate: Estimate | None) -> dict[str, float | None] | None:
 
 
 def as_rows(records: list[dict[str, Any]]) -> tuple[list[str], list[dict[str, Any]]]:
-    """The columns, and a row for each record with its nested keys joined by dots."""
+    """Flattens records into column names and one row for each record, joining nested keys with dots."""
     rows = [dict(_cells(record)) for record in records]
     keys = dict.fromkeys(key for row in rows for key in row)
     return sorted(keys, key=lambda key: list(records[0]).index(key.partition(".")[0])), rows

@@ -54,12 +54,12 @@ class Run:
         return bool(self.result["higher_is_better"]) if metric == self.result["metric"] else higher_is_better(metric)
 
     def known_metric(self, name: str) -> Metric | None:
-        """One whose intervals can be made from this run's examples."""
+        """Returns the named metric if its intervals can be made from this run's examples, or else None."""
         is_own = name == self.result["metric"] and name not in METRICS
         return stored_metric(self.higher_is_better(name)) if is_own else METRICS.get(name)
 
     def gap(self, metric: str) -> float | None:
-        """By how much train is better than dev."""
+        """Returns by how much train is better than dev."""
         train, dev = self.scores["train"].get(metric), self.scores["dev"].get(metric)
         if train is None or dev is None:
             return None
@@ -81,7 +81,7 @@ class Run:
     def examples(
         self, splits: Sequence[str], fields: Sequence[str], optional: Sequence[str] = ()
     ) -> dict[str, dict[str, np.ndarray]] | None:
-        """Each example's result, by split and then field. They are large, so they are not kept."""
+        """Reads each example's result, by split and then field. They are large, so they are not cached."""
         path = self.folder / EXAMPLES
         try:
             with path.open("rb") as file, np.load(file) as saved:
@@ -124,7 +124,10 @@ def _read_evaluation(path: Path, problems: list[str]) -> dict[str, float]:
 
 
 def _evaluation_columns(saved: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Each title ends with its metric, which sets the unit."""
+    """Yields a column title and a value for each figure in eval.json.
+
+    Each title ends with its metric, which sets the unit.
+    """
     for metric in ("top5_accuracy", "macro_f1", "auc"):
         yield metric, saved.get("clean", {}).get(metric)
     yield "temperature", saved.get("calibrated", {}).get("temperature")

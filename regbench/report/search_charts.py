@@ -24,7 +24,7 @@ PANELS_IN_A_ROW, MOST_PANELS = 4, 24
 LETTERS_IN_A_ROW = 100  # of tick labels
 SHARE_IN_VIEW = 0.75  # of the trials, from the best; a few ruined ones would flatten the rest
 
-Panel = tuple[Group, SearchResult, str]  # with the key along its axis
+Panel = tuple[Group, SearchResult, str]  # a group, its search, and the key along the panel's axis
 
 
 def methods_at_their_best(found: Report, section: Section) -> Iterator[Chart]:
@@ -68,7 +68,10 @@ def _finished(search: SearchResult) -> list[dict[str, Any]]:
 
 
 def _dev_against(view: str, every: list[Panel], colours: dict[Group, str]) -> Chart:
-    """The isolation plots of the Deep Learning Tuning Playbook: one key at a time, at the best of the others."""
+    """Draws dev against one searched key at a time, with a line through the best trial at each value.
+
+    These are the isolation plots of the Deep Learning Tuning Playbook.
+    """
     drawn, first = every[:MOST_PANELS], every[0][0]
     across = min(len(drawn), PANELS_IN_A_ROW)
     down = math.ceil(len(drawn) / across)
@@ -92,7 +95,7 @@ def _dev_against(view: str, every: list[Panel], colours: dict[Group, str]) -> Ch
 
 
 def _limits(figures: list[float], group: Group) -> tuple[float, float]:
-    """The ends of an axis that shows the better trials in detail."""
+    """Returns the ends of an axis that shows the better trials in detail."""
     best_first = sorted(figures, reverse=group.higher_is_better)
     in_view = np.array(best_first[: math.ceil(SHARE_IN_VIEW * len(figures))]) * scale_of(group.metric)
     margin = 0.15 * np.ptp(in_view) or 0.01 * abs(in_view[0]) or 1.0

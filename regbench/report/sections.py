@@ -42,7 +42,7 @@ class Section:
 
     @property
     def best(self) -> Group | None:
-        """On dev, of the groups whose runs all finished."""
+        """Returns the group that is best on dev, among those whose runs all finished."""
         return next((group for group in self.groups if group.is_complete and group.score("dev")), None)
 
 
@@ -50,16 +50,16 @@ class Section:
 class Report:
     sections: list[Section]
     repeats: int = 0  # runs that were found again, and left out
-    not_started: dict[Path, int] = field(default_factory=dict)  # how many of each sweep's runs
+    not_started: dict[Path, int] = field(default_factory=dict)  # by sweep, how many of its runs never started
     problems: list[str] = field(default_factory=list)  # files that could not be read
     left_out: list[str] = field(default_factory=list)  # a sentence for each study whose runs were passed over
     baselines: dict[Group, Group] = field(default_factory=dict)
     comparisons: dict[Group, Comparison] = field(default_factory=dict)
     is_comparison: bool = False  # each group is a method at its best, and each section a column
-    empty_columns: list[Section] = field(default_factory=list)  # those in which no cell has runs
+    empty_columns: list[Section] = field(default_factory=list)  # the columns in which no cell has runs
     whole: "Report | None" = None  # the sweep that its groups were picked from
     at_best: "list[Report]" = field(default_factory=list)  # comparisons that are shown ahead of a sweep
-    claim: str = ""  # an experiment has this, tables of its own, and a page
+    claim: str = ""  # only an experiment has a claim; `exhibits` are a study's own tables
     exhibits: "list[Table]" = field(default_factory=list)
     page: Path | None = None
 
@@ -78,7 +78,7 @@ class Report:
 
     @property
     def all_comparisons(self) -> list[Comparison]:
-        """Those with a baseline, and an ablation's others."""
+        """Returns the comparisons with a baseline, and those of an ablation's whole stack with one part left out."""
         within = [each for section in self.sections if section.ablation for each in section.ablation.within.values()]
         return [*self.comparisons.values(), *(each for each in within if self.comparisons.get(each.group) is not each)]
 
@@ -88,7 +88,7 @@ class Report:
             self.baselines |= dict.fromkeys([each.group, each.baseline], each.baseline)
 
     def relative_time(self, group: Group) -> float | None:
-        """How many times as long as its baseline's its runs take."""
+        """Returns the mean time of the group's runs divided by that of its baseline's."""
         own, other = group.seconds, self.baselines[group].seconds if group in self.baselines else None
         return own.mean / other.mean if own and other and other.mean else None
 
@@ -97,7 +97,7 @@ class Report:
 
 
 def gather(discovery: Discovery, metric: str | None = None) -> Report:
-    """The runs, grouped and ranked, with no comparisons yet."""
+    """Returns a report of the runs, grouped and ranked, with no comparisons yet."""
     groups = group_runs(discovery.runs)
     if metric is not None:
         choose_metric(groups, metric)
@@ -114,7 +114,7 @@ def gather(discovery: Discovery, metric: str | None = None) -> Report:
 
 
 def ranked(groups: Iterable[Group]) -> list[Group]:
-    """The best on dev first. Of equals, the smaller stack leads."""
+    """Sorts groups with the best on dev first. In a tie, the smaller stack leads."""
 
     def rank(group: Group) -> tuple[float, bool, int, str]:
         dev = group.score("dev")
@@ -126,7 +126,10 @@ def ranked(groups: Iterable[Group]) -> list[Group]:
 
 
 def choose_metric(groups: Sequence[Group], metric: str) -> None:
-    """Groups that do not have it, such as a regression among classifiers, keep their own."""
+    """Makes `metric` the one that the groups are ranked by.
+
+    Groups that do not have it, such as a regression among classifiers, keep their own.
+    """
     recorded = {g: {name for run in g.runs for scores in run.scores.values() for name in scores} for g in groups}
     known = {*METRICS, *(group.metric for group in groups)}
     choices = sorted(set().union(*recorded.values()) & known or known)

@@ -1,11 +1,11 @@
-"""Which rows of a comparison are clearly behind the best. Dev picks the best, so test judges the others against it."""
+"""Finds the rows of a comparison that are clearly behind the best. Dev picks the best, and test judges the others."""
 
 from regbench.report.sections import Report, Section
 from regbench.report.verdicts import compare
 
 
 def judge_against_the_best(found: Report) -> None:
-    """Fills each section's `is_behind`. The chance of putting any row wrongly behind is held to the level."""
+    """Fills each section's `is_behind`. The chance of putting any row wrongly behind is held to 5%."""
     pairs = {
         (group, section.best): section
         for section in found.sections
@@ -13,7 +13,7 @@ def judge_against_the_best(found: Report) -> None:
         if section.best and group.runs and group is not section.best
     }
     against_best = compare(pairs, judged_on="test")
-    # These pairs have a control, so their own verdict knows more.
+    # A pair that already has a verdict, which may rest on a control too, stays "not clear" if that verdict says so.
     unclear = [{each.group, each.baseline} for each in found.all_comparisons if each.verdict == "not clear"]
     for each in against_best:
         if each.verdict:
@@ -22,7 +22,7 @@ def judge_against_the_best(found: Report) -> None:
 
 
 def standing(section: Section) -> str:
-    """Which rows of a comparison cannot be told from the best."""
+    """Returns a sentence that says which rows of a comparison cannot be told from the best."""
     if not (section.best and section.is_behind):
         return ""
     close = [group.label for group in section.groups if section.is_behind.get(group) is False]

@@ -16,11 +16,11 @@ class Estimate:
     n: int
     std: float | None = None
     ci95: float | None = None  # the half-width
-    p: float | None = None  # of a difference, against there being none
+    p: float | None = None  # for a difference, the p-value against there being none
 
 
 def over_seeds(values: Sequence[float]) -> Estimate | None:
-    """The mean with Student's interval."""
+    """Returns the mean with Student's 95% interval, or None if there are no values."""
     n = len(values)
     if n < 2:
         return Estimate(values[0], 1) if n else None
@@ -32,7 +32,7 @@ def over_seeds(values: Sequence[float]) -> Estimate | None:
 def over_seeds_and_examples(
     differences: Sequence[float], shares: np.ndarray, sizes: np.ndarray | None = None
 ) -> Estimate:
-    """The mean of two or more seeds' paired differences, all measured on one finite sample of examples.
+    """Estimates the mean of two or more seeds' paired differences, all measured on one finite sample of examples.
 
     `shares[seed, example]` is the example's part in that seed's sampling error. What the seeds have in common there
     is luck that more seeds do not average out. This is the two-way random-effects model of Obuchowski and Rockette,
@@ -60,7 +60,7 @@ def over_seeds_and_examples(
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Each p raised so that the chance of any false finding among them all is at most the level."""
+    """Applies Holm's correction, so that the chance of any false finding among all the tests is at most the level."""
     order = np.argsort(p_values)
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))

@@ -1,4 +1,4 @@
-"""From folders to a report with its verdicts."""
+"""Turns folders of runs into a report with its verdicts."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,7 +21,10 @@ def study(
     ablation: bool = False,
     best_of: Sequence[str] = (),
 ) -> Report:
-    """The runs under `paths`, grouped, ranked and judged. Differences are in the chosen metric, or in every one."""
+    """Returns a report of the runs under `paths`, grouped, ranked and judged.
+
+    Differences are in the chosen metric or, with `every_metric`, in all of them.
+    """
     discovery = find_runs(paths)
     if not discovery.runs:
         if baseline is not None or best_of:

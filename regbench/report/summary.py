@@ -1,4 +1,4 @@
-"""A section in a few sentences, and the set-up that its runs share."""
+"""Describes a section in a few sentences, and lists the set-up that its runs share."""
 
 from collections import Counter
 
@@ -40,7 +40,7 @@ def in_words(comparison: Comparison) -> str:
 
 
 def shared_setup(section: Section) -> dict[str, str]:
-    """What the groups have in common, a line for each part of the config and each fact about the data."""
+    """Returns what the groups have in common, a line for each part of the config and each fact about the data."""
     lines = _shared_settings(section)
     results = [group.attempts[0].result for group in section.groups]
     facts = {
@@ -55,7 +55,7 @@ def shared_setup(section: Section) -> dict[str, str]:
 
 
 def _shared_settings(section: Section) -> dict[str, list[str]]:
-    """The settings that are the same in all the groups that have them, by the part of the config."""
+    """Returns the settings that are the same in all the groups that have them, keyed by the part of the config."""
     values: dict[str, set[object]] = {}
     for group in section.groups:
         for key, value in group.settings.items():

@@ -11,27 +11,30 @@ from regbench.report.groups import Group
 from regbench.report.labels import as_overrides, as_typed, is_number
 
 MOST_TICKS = 10
-LETTERS_ACROSS = 55  # that fit along a panel's axis
-# Values whose largest is less than the first of these times the smallest get a linear axis, and from the second a log.
+LETTERS_ACROSS = 55  # how many fit along a panel's axis
+# Ratios of the largest value to the smallest. Below the first an axis is linear, and from the second it is logarithmic.
 NARROW_RANGE, WIDE_RANGE = 8, 30
 
 Series = dict[str, list[Group]]  # by what the groups share
 
 
 def size_of(value: Any) -> float | None:
-    """A list of widths goes by its sum. What is not a number has no size."""
+    """Returns a number itself, the sum of a list of numbers such as widths, or None for anything else."""
     parts = value if isinstance(value, tuple) else (value,)
     return sum(parts) if parts and all(map(is_number, parts)) else None
 
 
 def swept_values(groups: Sequence[Group], name: str) -> list[Any]:
-    """In rising order, or none unless they are numbers. Null, for "all" or "off", is left out."""
+    """Returns the values that the groups give `name`, in rising order, or an empty list unless all have a size.
+
+    Null, for "all" or "off", is left out.
+    """
     values = {value for group in groups if (value := group.shown.get(name)) is not None}
     return [] if None in map(size_of, values) else sorted(values, key=lambda value: (size_of(value), str(value)))
 
 
 def series_along(groups: Sequence[Group], names: Sequence[str]) -> Series:
-    """The groups that set all of `names`, by their other settings, the best first."""
+    """Returns the groups that set all of `names`, keyed by their other settings, with the best first."""
     stacks_differ = len({group.stack for group in groups}) > 1
     series = defaultdict(list)
     for group in groups:
@@ -44,7 +47,7 @@ def series_along(groups: Sequence[Group], names: Sequence[str]) -> Series:
 
 
 def varying_series(groups: Sequence[Group], names: Sequence[str]) -> Series:
-    """The series in which each of `names` has more than one value."""
+    """Returns the series in which each of `names` has more than one value."""
     return {
         label: members
         for label, members in series_along(groups, names).items()
@@ -53,7 +56,10 @@ def varying_series(groups: Sequence[Group], names: Sequence[str]) -> Series:
 
 
 def positions(values: Sequence[float]) -> list[float]:
-    """Where rising values go on an axis: by their logarithms if that spaces them more evenly, with 0 a step below."""
+    """Returns the place of each rising value on an axis.
+
+    The scale is logarithmic if the range is wide or that spaces the values more evenly, and 0 is then a step below.
+    """
     positive = np.array([value for value in values if value > 0], float)
     if len(positive) < 2 or min(values) < 0 or positive[-1] < NARROW_RANGE * positive[0]:
         return list(values)
@@ -67,7 +73,7 @@ def positions(values: Sequence[float]) -> list[float]:
 
 
 def spaced(places: dict[Any, float], letters: int = LETTERS_ACROSS) -> list[Any]:
-    """Of the rising values that have these places, those whose tick labels do not collide."""
+    """Picks the values to tick so that their labels do not collide. `places` maps rising values to their places."""
     first, *others = places
     letter = (max(places.values()) - places[first]) / letters
     kept = [first]

@@ -41,7 +41,7 @@ class Table:
     title: str
     labels: Column
     blocks: list[list[Column]]  # a narrow terminal keeps each block's columns together
-    note: str = ""  # goes under it
+    note: str = ""  # goes under the table
 
     def __post_init__(self) -> None:
         filled = ([column for column in block if any(column.cells)] for block in self.blocks)
@@ -56,7 +56,7 @@ class Table:
         return list(zip(*(column.cells for column in self.columns), strict=True))
 
     def add_row(self, label: str, cells: dict[str, str]) -> None:
-        """A row of words, by the titles of their columns."""
+        """Appends a row of text. `cells` is keyed by the titles of the columns."""
         for column in self.columns:
             column.cells.append(label if column is self.labels else cells.get(column.title, ""))
             if column.values is not None:
@@ -78,7 +78,7 @@ def with_unit(metric: str) -> str:
 
 
 def section_table(found: Report, section: Section, detailed: bool = False, with_chosen: bool = True) -> Table:
-    """`detailed` adds the test split's loss and calibration, where there is room."""
+    """Builds a section's main table. `detailed` shows loss, calibration and the like for test as well as dev."""
     groups, metric = section.groups, section.metric
     splits = ["dev" if any(group.score("dev") for group in groups) else "test"]
     if detailed:
@@ -102,7 +102,7 @@ def section_table(found: Report, section: Section, detailed: bool = False, with_
 
 
 def evaluation_tables(groups: Sequence[Group]) -> list[Table]:
-    """One table, or none if no run was evaluated."""
+    """Returns one table of what `regbench eval` found, or none if no run was evaluated."""
     groups = [group for group in groups if any(run.evaluation for run in group.runs)]
     titles = dict.fromkeys(title for group in groups for run in group.runs for title in run.evaluation)
     blocks = [[_evaluation_column(groups, title)] for title in titles]
@@ -111,7 +111,10 @@ def evaluation_tables(groups: Sequence[Group]) -> list[Table]:
 
 
 def subject(section: Section) -> list[str]:
-    """The data, the model and the stack where the labels do not name them, and whatever else names its column."""
+    """Returns the words that name a section in a title.
+
+    They are its data, its model and stack where the labels do not name them, and whatever else names its column.
+    """
     models = {group.settings.get("model.name") or group.settings.get("model") for group in section.groups}
     stacks = {stack_name(group.stack) if group.shown else "none" for group in section.groups}
     shared = [section.data, *(next(iter(each)) for each in (models, stacks) if len(each) == 1)]
@@ -121,7 +124,7 @@ def subject(section: Section) -> list[str]:
 
 
 def chosen_columns(groups: Sequence[Group]) -> list[Column]:
-    """One for each key that was searched, but the regularizers' keys share one."""
+    """Returns a column of chosen values for each key that was searched. The regularizers' keys share one."""
     rows = []
     for group in groups:
         values = chosen_values(group)
@@ -136,7 +139,7 @@ def chosen_columns(groups: Sequence[Group]) -> list[Column]:
 
 
 def chosen_values(group: Group) -> dict[str, str]:
-    """What its search picked, by key, with a mark on each value that is at the edge of its range."""
+    """Returns what the group's search picked, by key, with a mark on each value at the edge of its range."""
     if not group.search:
         return {}
     marks = dict.fromkeys(group.search.edges, EDGE)
@@ -150,7 +153,7 @@ def score_columns(groups: Sequence[Group], metric: str) -> list[Column]:
 
 
 def baseline_columns(found: Report, section: Section) -> list[Column]:
-    """Each group against its baseline: Δ dev, Δ test and the verdict."""
+    """Returns the columns that set each group against its baseline: Δ dev, Δ test and the verdict."""
     dev, test, verdicts = difference_columns([found.comparisons.get(group) for group in section.groups], section.metric)
     words = [
         "baseline" if found.is_baseline(g) else cell for g, cell in zip(section.groups, verdicts.cells, strict=True)
@@ -169,7 +172,7 @@ def _verdict_column(words: list[str]) -> Column:
 
 
 def number_columns(estimates: dict[str, list[Estimate | None]], metric: str, sign: str = "") -> list[Column]:
-    """Columns that share their number of decimals."""
+    """Formats columns of estimates, all with the same number of decimals."""
     show = formatter([each for column in estimates.values() for each in column if each], metric, sign)
     return [
         Column(title, [show(each) if each else "" for each in column], _means(column))
@@ -182,8 +185,9 @@ def number_column(title: str, estimates: list[Estimate | None], metric: str) -> 
 
 
 def formatter(estimates: Sequence[Estimate], metric: str, sign: str = "") -> Callable[[Estimate], str]:
-    """Gives a percentage one decimal, a typical value three digits, and a typical difference (with `sign`) two.
+    """Returns a function that formats an estimate, with decimals that suit these estimates.
 
+    A percentage gets one decimal, a typical value three digits, and a typical difference (with `sign`) two.
     There is one more where the intervals would round to nothing.
     """
     scale = scale_of(metric)
@@ -216,7 +220,7 @@ def _times(groups: Sequence[Group]) -> Column:
 
 
 def _evaluation_column(groups: Sequence[Group], title: str) -> Column:
-    """A cell says how many runs it rests on, where only some were evaluated."""
+    """Builds a column of one evaluated figure. Where only some runs were evaluated, a cell says how many."""
     estimates = [group.evaluated(title) for group in groups]
     column = number_column(with_unit(title), estimates, title)
     column.cells = [

@@ -1,4 +1,4 @@
-"""Tables for a terminal, Markdown and LaTeX. Users' words stay text in each."""
+"""Renders tables for a terminal, Markdown and LaTeX. In each, the user's words are never read as markup."""
 
 import re
 import textwrap
@@ -44,11 +44,11 @@ class Document:
     legend: list[str]
     tally: str
     troubles: list[str]
-    commands: dict[str, list[str]]  # by the sentence that introduces them
+    commands: dict[str, list[str]]  # keyed by the sentence printed above them
 
 
 def terminal(document: Document, width: int) -> Text:
-    """No wider than `width`, but for commands and for a word that is wider by itself: those are never cut."""
+    """Renders a document for a terminal of this width. Commands and overlong words are never cut to fit."""
     lines = [line for table in document.tables for line in _table_lines(table, width)]
     lines += [Text(line, "dim") for line in _wrap(" ".join(document.legend), width)]
     lines += [Text(line, "bold yellow" if document.troubles else "") for line in _wrap(document.tally, width)]
@@ -70,7 +70,10 @@ class _Padded(NamedTuple):
 
 
 def _table_lines(table: Table, width: int) -> Iterator[Text]:
-    """Columns that do not fit go into a further table below, and a label that does not fit gets its own line."""
+    """Yields a table's lines for the terminal.
+
+    Columns that do not fit go into a further table below, and a label that does not fit gets its own line.
+    """
     labels = [table.labels.title, *table.labels.cells]
     longest = max(map(cell_len, labels))
     yield from (Text(line, "bold") for line in _wrap(table.title, width))
@@ -96,7 +99,7 @@ def _table_lines(table: Table, width: int) -> Iterator[Text]:
 
 
 def _parts(table: Table, label_width: int, width: int) -> list[list[_Padded]]:
-    """The columns that fit side by side. A block stays together, unless it is too wide by itself."""
+    """Splits the columns into sets that fit side by side. A block stays together, unless it is too wide by itself."""
     parts: list[list[_Padded]] = [[]]
     for block in table.blocks:
         padded = list(map(_padded, block))
@@ -113,7 +116,7 @@ def _width(columns: Sequence[_Padded]) -> int:
 
 
 def _padded(column: Column) -> _Padded:
-    """Its title and cells at one width: words to the left, and numbers lined up at their ±."""
+    """Pads a column's title and cells to one width, with words to the left and numbers lined up at their ±."""
     cells = column.cells
     if column.values is not None:
         tails = [len(cell) - len(re.split(r"±| \(", cell)[0]) for cell in cells]
@@ -147,7 +150,10 @@ def _markdown_text(text: str) -> str:
 
 
 def latex(document: Document) -> str:
-    """One table is a bare `tabular`, for the user's own caption. Several get their titles."""
+    """Renders a document as LaTeX.
+
+    A single table is a bare `tabular`, for the user's own caption. Several tables get their titles.
+    """
     lines = [r"% Needs \usepackage{booktabs}"]
     for table in document.tables:
         alignment = "".join("l" if column.values is None else "r" for column in table.columns)
@@ -166,7 +172,7 @@ def latex(document: Document) -> str:
 
 
 def _comments(*sentences: str) -> list[str]:
-    """They are escaped too, so that they can be pasted into a caption."""
+    """Turns sentences into LaTeX comments, escaped so that they can be pasted into a caption."""
     return [f"% {_latex_text(sentence)}" for sentence in sentences if sentence]
 
 

@@ -19,7 +19,10 @@ def tally(found: Report) -> str:
 
 
 def unfinished(found: Report, most: int) -> list[str]:
-    """Runs with the same ending share a line, so that the table stays on the screen."""
+    """Returns lines about the runs that are not in the figures.
+
+    Runs that ended the same way share a line, so that the table stays on the screen.
+    """
     by_ending = defaultdict(list)
     for run in found.attempts:
         if not run.finished:

@@ -19,11 +19,14 @@ from regbench.wording import counted, plain
 FINALISTS, BEST = "finalists", "best"
 BASELINE, DEFAULTS, CONTROL = "baseline", "defaults", "control"  # the finalists without any of the candidates
 
-Trials = Mapping[str, Sequence[dict[str, Any]]]  # by the name of their stack, less the base
+Trials = Mapping[str, Sequence[dict[str, Any]]]  # keyed by the name of their stack, without the base
 
 
 def tuning_report(folder: Path, state: Mapping[str, Any], trials: Trials) -> Report:
-    """Only the winner gets a verdict. Dev chose it, so the verdict comes from test."""
+    """Builds the report of a finished tuning.
+
+    Only the winner gets a verdict. Dev chose it, so the verdict comes from test.
+    """
     found, groups = Report([], 0, {}, []), dict[str, Group]()
     for name, setting in state["finalists"].items():
         runs = [

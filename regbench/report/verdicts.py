@@ -1,4 +1,4 @@
-"""Helps, hurts or not clear, allowing for the number of comparisons.
+"""Gives each comparison a verdict of "helps", "hurts" or "not clear", allowing for the number of comparisons.
 
 A verdict comes from dev, unless dev has chosen the two sides' settings. It then comes from test, which chose nothing.
 """
@@ -26,7 +26,7 @@ class Comparison:
     judged_on: str = "dev"
     control: "Comparison | None" = None  # the same two stacks at equal settings, where each side was searched
     p: float | None = None  # raised for the number of comparisons
-    p_without_control: float | None = None  # likewise
+    p_without_control: float | None = None  # raised in the same way, but ignoring the control
 
     def difference(self, split: str) -> Estimate | None:
         return self.differences[split].get(self.group.metric)
@@ -38,7 +38,10 @@ class Comparison:
 
     @property
     def unadjusted_p(self) -> float | None:
-        """A difference counts only if the control shows it too, so one that is the luck of a search does not."""
+        """Returns the p before the allowance for many comparisons: the larger of its own and its control's.
+
+        A difference thus counts only if the control shows it too, which rules out one that is the luck of a search.
+        """
         own = self.difference(self.judged_on)
         control = self.control.difference(self.judged_on) if self.control else None
         # A control has no difference where one side cannot be trained at the other's settings, which is not luck.
@@ -48,7 +51,7 @@ class Comparison:
 
     @property
     def fails_control(self) -> bool:
-        """Whether the control is the reason that it is not clear."""
+        """Whether the control is the reason that the verdict is "not clear"."""
         is_clear_alone = self.p_without_control is not None and self.p_without_control < LEVEL
         return self.verdict == "not clear" and is_clear_alone and self.unadjusted_p != self.own_p
 
@@ -89,7 +92,7 @@ class Comparison:
 
     @property
     def words(self) -> str:
-        """The verdict, or why there is none."""
+        """Returns the verdict as a table shows it, or why there is none."""
         if self.group.runs and self.has_no_effect:
             return "no effect"
         if self.fails_control:
@@ -107,7 +110,7 @@ class Comparison:
 def compare(
     pairs: Iterable[tuple[Group, Group]], every_metric: bool = False, judged_on: str = "dev"
 ) -> list[Comparison]:
-    """Judges each (group, baseline). The chance of any false verdict among them all is held to the level."""
+    """Judges each (group, baseline) pair. The chance of any false verdict among them all is held to 5%."""
     by_baseline = defaultdict(list)
     for group, baseline in pairs:
         by_baseline[baseline].append(group)
@@ -125,7 +128,10 @@ def compare(
 
 
 def allow_for_their_number(comparisons: Sequence[Comparison], candidates: Sequence[int] = ()) -> None:
-    """Sets each one's p. `candidates` are the numbers of comparisons that each was picked from, if dev picked."""
+    """Sets each comparison's p, corrected for the number of comparisons.
+
+    If dev picked the comparisons, `candidates` says from how many each one was picked.
+    """
     counts = zip(comparisons, candidates or [1] * len(comparisons), strict=True)
     tested = [(each, count) for each, count in counts if each.own_p is not None]
     with_control = holm([(each.unadjusted_p or 0) * count for each, count in tested])

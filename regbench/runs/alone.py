@@ -1,4 +1,4 @@
-"""A run that is no part of a study, which is trained in this very process."""
+"""Trains a single run, outside any study, in the current process."""
 
 from pathlib import Path
 
@@ -28,7 +28,7 @@ def train_alone(request: Request) -> tuple[Path, Result]:
 
 
 def run_with_advice(spec: RunSpec, plan: Plan, folder: Path) -> Result:
-    """Says how to go on, if the run is interrupted or fails."""
+    """Trains the run, and says how to go on if it is interrupted or fails."""
     to_resume = resume_command(folder, [plan.config])
     try:
         result = run(spec, plan, folder)
@@ -42,11 +42,11 @@ def run_with_advice(spec: RunSpec, plan: Plan, folder: Path) -> Result:
 
 
 def saved_spec(folder: Path) -> RunSpec:
-    """From result.json or, if that was never written or is damaged, from the config as it was given."""
+    """Reads a run's spec from result.json or, if that is missing or damaged, from the config as it was given."""
     if result := result_so_far(folder):
         return RunSpec(result["config"], result["overrides"], result["name"], "")
     if not (folder / SAVED_CONFIG).is_file():
-        read_result(folder)  # which says what is wrong with it
+        read_result(folder)  # this raises an error that says what is wrong with result.json
     try:
         config, overrides = (
             yaml.safe_load((folder / HYDRA / f"{n}.yaml").read_bytes()) for n in ("config", "overrides")

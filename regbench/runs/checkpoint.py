@@ -11,7 +11,7 @@ from regbench.runs.result import CHECKPOINT, FORMAT
 from regbench.training.state import State
 
 SECONDS_BETWEEN_SAVES = 2.0
-MOST_TIME_SAVING = 0.02  # of the run's
+MOST_TIME_SAVING = 0.02  # as a share of the run's time
 
 
 class Checkpoints:
@@ -20,10 +20,13 @@ class Checkpoints:
         self.due = time.monotonic() + SECONDS_BETWEEN_SAVES
 
     def read(self, model_is_packaged: bool) -> dict[str, Any] | None:
-        """Its `state` and `seconds`. Without a sound one of its own, the run starts over, to the same result."""
+        """Returns the checkpoint, with its `state` and `seconds`, or None if it is missing, damaged or another run's.
+
+        Without one the run starts over, and reaches the same result.
+        """
         try:
             saved = torch.load(self.file, map_location="cpu", weights_only=True)
-            # Format 1 did not say whose it was, and kept other models' optimizer state in another order.
+            # Format 1 did not name its run, and ordered the optimizer state differently for models not packaged here.
             is_ours = model_is_packaged if saved["format"] == 1 else saved["identity"] == self.identity
         except Exception:  # damage shows as almost any error
             return None

@@ -62,7 +62,7 @@ def git_commit(folder: Path) -> str | None:
 
 
 def place_on_disk(array: np.ndarray) -> tuple[str, int] | None:
-    """The file and the offset, if the array is one stretch of a mapped file."""
+    """Returns the file and the offset of an array that is one stretch of a mapped file, or else None."""
     whole = array
     while isinstance(whole.base, np.ndarray):
         whole = whole.base
@@ -183,7 +183,7 @@ def _is_users_file(file: str | None) -> bool:
 
 
 def _library_name(thing: Any) -> list[object]:
-    """An installed package is known by its version."""
+    """Identifies a library's module, class or function by its package, name and version, and not by its code."""
     module = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__
     package = module.partition(".")[0]
     version = None if package in ("torch", "numpy") else getattr(sys.modules.get(package), "__version__", None)

@@ -34,13 +34,13 @@ from regbench.training.hardware import without_tf32
 
 Findings = dict[str, Any]  # clean and, where they apply, calibrated, attacks and corruptions
 
-MOST_LOGITS = 2**26  # figures that need every example's whole row of them are taken on a sample that has this many
+MOST_LOGITS = 2**26  # figures that need every logit of every example use a sample with at most this many logits
 DECISION_KEYS = ("positive", "threshold")
 ATTACK_KEYS = tuple(AttackSettings.__dataclass_fields__)
 
 
 def run_data(folder: Path, model: TrainedModel, trust: bool = False, places: Mapping[str, str] = {}) -> Dataset:
-    """The run's own splits. `places` are keys of `dataset` that say where its files are now."""
+    """Loads the run's own splits. `places` are keys of `dataset` that say where its files are now."""
     result = read_result(folder)
     try:
         node, refit = dict(result["config"]["dataset"]), result["config"].get("refit") is True
@@ -67,7 +67,7 @@ def run_data(folder: Path, model: TrainedModel, trust: bool = False, places: Map
 
 
 def other_data(path: str, schema: Schema) -> tuple[Split, Sequence[str]]:
-    """The examples at `path`, and notes on how they were read."""
+    """Returns the examples at `path`, and notes on how they were read."""
     new = read_new(schema, path, targets=True)
     if new.targets is None:
         column = schema.preparation.get("target")
@@ -95,7 +95,7 @@ def evaluate(
     corruptions: bool = False,
     display: Display = working,
 ) -> Findings:
-    """In float32. Of `dev`, only a temperature is taken."""
+    """Scores the model on `split`, in float32. `dev` is used only to fit a temperature."""
     schema, network = model.schema, model.network.place(device, torch.float32)
     if schema.positive is None:  # Format 1 did not store it.
         schema = replace(schema, positive=positive_class(Targets(split.targets.numpy(), schema.classes)))
@@ -150,7 +150,10 @@ def fitted_temperature(folder: Path) -> float:
 
 
 def store(folder: Path, found: Findings, data_path: str | None = None) -> None:
-    """Adds to what is there. Figures on other data go under `other_data`, by path, in place of earlier ones."""
+    """Adds findings to the run's eval.json.
+
+    Figures on other data go under `other_data`, by path, in place of earlier ones for that path.
+    """
     path = folder / EVALUATION
     try:
         saved = json.loads(path.read_bytes())

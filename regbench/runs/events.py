@@ -24,7 +24,10 @@ PICTURE_SIDE = 256  # pixels, about
 
 class Events:
     def __init__(self, folder: Path | None, first_step: int = 0) -> None:
-        """TensorBoard forgets what earlier files in the folder hold from `first_step` on. No folder keeps no events."""
+        """Starts an event file in `folder`, or keeps no events if that is None.
+
+        TensorBoard forgets what earlier files in the folder hold from `first_step` on.
+        """
         name = f"events.out.tfevents.{time.time():.6f}.{socket.gethostname()}.{os.getpid()}"
         self._records = RecordWriter((folder / name).open("xb") if folder else io.BytesIO())
         self._write(file_version="brain.Event:2")
@@ -37,7 +40,10 @@ class Events:
         self._summary([Summary.Value(tag=tag, simple_value=value) for tag, value in figures.items()], step)
 
     def hparams(self, values: Mapping[str, Any], row: str) -> None:
-        """Only the start of a session, in the run's own file: TensorBoard then finds the columns and metrics itself."""
+        """Records the run's hyperparameters.
+
+        It writes only the start of a session, in the run's own file. TensorBoard finds the columns and metrics itself.
+        """
         data = HParamsPluginData()
         data.session_start_info.group_name = row
         for key, value in values.items():
@@ -48,7 +54,7 @@ class Events:
         self._plugin("hparams", "_hparams_/session_start_info", TensorProto(dtype=DT_FLOAT), data.SerializeToString())
 
     def overlays(self, metrics: list[str]) -> None:
-        """For each metric, a chart of all its splits under Custom Scalars."""
+        """Adds a chart for each metric under Custom Scalars, with all its splits overlaid."""
         charts = [
             layout_pb2.Chart(title=metric, multiline=layout_pb2.MultilineChartContent(tag=[f"^{metric}/"]))
             for metric in metrics
@@ -58,7 +64,7 @@ class Events:
         self._plugin("custom_scalars", "custom_scalars__config__", tensor)
 
     def picture(self, tag: str, inputs: np.ndarray, step: int) -> None:
-        """Images (n, channels, height, width) in [0, 1] as a grid."""
+        """Records images of shape (n, channels, height, width), with values in [0, 1], as one grid."""
         across = max(min(PICTURE_SIDE // inputs.shape[3], len(inputs)), min(2, len(inputs)))
         down = max(min(len(inputs) // across, math.ceil(across / 2)), 1)
         shown = inputs[: across * down, : 3 if inputs.shape[1] >= 3 else 1]

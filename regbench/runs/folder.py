@@ -1,4 +1,4 @@
-"""The folder of a run or a study. It is theirs alone, and one process at a time works in it."""
+"""Makes and locks the folder of a run or a study. Each has its own, and one process at a time works in it."""
 
 import os
 import re
@@ -34,13 +34,16 @@ class Busy(BadInput):
 
 
 def folder_name(label: str) -> str:
-    """One path component that needs no quotes in a shell or in an override."""
+    """Turns a label into one path component that needs no quotes in a shell or in an override."""
     safe = re.sub(r"[^\w.,=+@-]+", "_", label).strip("_.-")
     return safe.encode(errors="ignore")[:LONGEST_NAME].decode(errors="ignore") or "run"
 
 
 def study_label(label: str) -> str:
-    """Its first few whole parts. TensorBoard cuts a long run name short, and what differs comes after this."""
+    """Shortens a study's label to its first few comma-separated parts.
+
+    TensorBoard cuts a long run name short, and what tells the runs apart comes after this label.
+    """
     parts = re.split(r",(?![^\[]*\])", label)  # not within a list
     while len(parts) > 1 and len(",".join(parts)) > LONGEST_STUDY_LABEL:
         parts.pop()
@@ -86,7 +89,10 @@ def give_up_folder(folder: Path) -> None:
 
 @contextmanager
 def working_in(folder: Path) -> Iterator[None]:
-    """The system holds the lock, so a crash frees it and a copy of the folder has none."""
+    """Locks the folder for the block, and removes partial files that a crash left.
+
+    The operating system holds the lock, so a crash frees it and a copy of the folder is not locked.
+    """
     check_no_links(folder / name for name in WRITTEN_IN_PLACE)
     lock = FileLock(folder / LOCK)
     try:

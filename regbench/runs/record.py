@@ -41,7 +41,10 @@ class Record:
         return time.monotonic() - self.started
 
     def begin(self) -> None:
-        """config.yaml is written last of its folder, since with it the run can be resumed."""
+        """Writes the run's first files: its Hydra config, an unfinished result and the start of its log.
+
+        config.yaml is written last in its folder, since with it the run can be resumed.
+        """
         spec, hydra = self.spec, self.folder / HYDRA
         hydra.mkdir(exist_ok=True)
         files = {"hydra": spec.hydra_yaml, "overrides": _yaml(spec.overrides), "config": _yaml(as_stored(spec.config))}
@@ -100,7 +103,10 @@ class Record:
             self.result["threshold"] = threshold
 
     def end(self, status: Status, error: str | None = None) -> Result:
-        """result.json is written last, so a run that says it finished has all its files."""
+        """Writes the curves and the final result, and returns the result.
+
+        result.json is written last, so a run that says it finished has all its files.
+        """
         history = self.history
         result: Result = self.result | {"status": status, "error": error, "epochs_run": len(history)}
         result["seconds"] = round(self.seconds, 3)
@@ -119,7 +125,7 @@ def why_unwritten(error: OSError) -> str:
 
 
 def unfinished_result(spec: RunSpec, plan: Plan) -> Result:
-    """All that is known of a run before it trains, which is enough for its identity."""
+    """Returns a run's result as it stands before training, which is enough for its identity."""
     data, config = plan.data, plan.config
     code = {key: hash_of_target(key, target) for key, target in own_code(config).items()}
     return {
@@ -162,7 +168,7 @@ def unfinished_result(spec: RunSpec, plan: Plan) -> Result:
 
 
 def _picture(batch: Batch, plan: Plan) -> np.ndarray:
-    """A few inputs as images in [0, 1]. Other kinds make one image together."""
+    """Returns a few of the batch's inputs as images in [0, 1]. Inputs that are not images make one image together."""
     inputs, schema = batch.inputs[:64].detach(), plan.data.schema
     if schema.kind == "tokens":
         inputs = inputs / schema.vocabulary

@@ -26,7 +26,10 @@ Metrics = dict[str, dict[str, float]]  # split, then metric
 
 
 class Result(TypedDict):
-    """A run counts as interrupted from its start until it ends, so that the file is true after `kill -9`."""
+    """The content of result.json.
+
+    A run counts as interrupted from its start until it ends, so that the file is true after `kill -9`.
+    """
 
     format: int
     status: Status
@@ -37,7 +40,7 @@ class Result(TypedDict):
     higher_is_better: bool
     epochs_run: int
     selected_epoch: int | None
-    threshold: NotRequired[float]  # the one that was chosen on dev, if it is not the plain one
+    threshold: NotRequired[float]  # the decision threshold chosen on dev, if it is not the plain one
     seconds: float
     parameters: int
     idle: list[str]  # the regularizers that were at zero strength
@@ -52,7 +55,7 @@ def write_result(folder: Path, result: Result) -> None:
 
 
 def read_result(folder: Path) -> Result:
-    """A result of any format, in today's form. Its `format` stays that of the file."""
+    """Reads a result of any format into the current form. Its `format` stays that of the file."""
     path = folder / RESULT
     try:
         result = json.loads(path.read_bytes())
@@ -72,7 +75,7 @@ def read_result(folder: Path) -> Result:
 
 
 def result_so_far(folder: Path) -> Result | None:
-    """None if the run has not started, or if its result is damaged and must be written again."""
+    """Reads a run's result, or returns None if the run has not started or its result is damaged."""
     try:
         return read_result(folder)
     except NewerFormat:

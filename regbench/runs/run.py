@@ -1,4 +1,4 @@
-"""One run from start to end. However it ends, its folder says so."""
+"""Trains one run from start to end, and records in its folder how it ended."""
 
 import time
 import traceback

@@ -68,13 +68,16 @@ def follow() -> None:
 
 
 def dismiss() -> None:
-    """Followers that are in the middle of an order find out when the leader's process ends."""
+    """Tells the followers that there are no more orders.
+
+    Followers that are in the middle of an order find out when the leader's process ends.
+    """
     if _is_in_step:
         _from_leader(None)
 
 
 def examples_each(plan: Plan) -> int:
-    """How much of a batch each process has. A batch that is too small to share is refused."""
+    """Returns how many examples of a batch each process gets. Refuses a batch that is too small to share."""
     if _size > 1 and plan.batch_size < (fewest := SMALLEST_SHARE * _size * plan.accumulate):
         raise BadInput(
             f"batch_size={plan.batch_size} is the whole batch, and is too small to share among {_size} processes. "
@@ -84,7 +87,7 @@ def examples_each(plan: Plan) -> int:
 
 
 def check_shares_alike(plan: Plan) -> None:
-    """Refuses a run that several processes would not train as one does, which a few small steps each way show."""
+    """Refuses a run that several processes would train differently from one, going by a few small steps each way."""
     if _size == 1:
         return
     _check_device(plan.device)
@@ -105,7 +108,7 @@ def check_shares_alike(plan: Plan) -> None:
 
 @contextmanager
 def together(state: State) -> Iterator[None]:
-    """The block must train `state` to its end. Any followers do the same meanwhile, from a copy of it."""
+    """Has any followers train a copy of `state` in step with the block, which must train `state` to its end."""
     if _size == 1:
         yield
         return
@@ -138,7 +141,7 @@ def _ordered(order: Order, plan: Plan) -> Iterator[None]:
 
 
 def _from_leader(message: Any) -> Any:
-    """Every process gets the leader's message."""
+    """Broadcasts the leader's message, and returns it in every process."""
     box = [message]
     with exchanging():
         dist.broadcast_object_list(box, src=0, device=torch.device("cpu"))
@@ -160,7 +163,10 @@ def _check_device(device: torch.device) -> None:
 
 
 def _small_state(plan: Plan) -> State:
-    """Its weights stay as they are, and our attacks are left out, since both would magnify rounding errors."""
+    """Returns a training state with a small batch, for comparing gradients.
+
+    Its weights stay fixed and regbench's attacks are left out, since updates and attacks magnify rounding errors.
+    """
     own = foreign_parts(plan.config)
     stack = tuple(reg for reg in plan.stack if f"reg.{reg.name}._target_" in own or not reg.overrides("attack"))
     state = State(replace(plan, stack=stack, batch_size=SMALL_SHARE * _size, accumulate=1, precision=torch.float32))

@@ -1,4 +1,7 @@
-"""A saved config may be someone else's. Without trust it runs no code, and writes and shows nothing from outside."""
+"""Guards against a saved config that may be someone else's.
+
+Without --trust, such a config runs no code, and cannot have outside files written or shown.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -17,7 +20,7 @@ def check_trusted(folder: Path, configs: Iterable[Mapping[str, Any]], commands: 
 
 
 def untrusted_source(node: Mapping[str, Any], typed: Iterable[str], refit: bool) -> dict[str, Any]:
-    """The `dataset` node, made safe to load. `typed` are its keys that the user has just given."""
+    """Returns the `dataset` node, made safe to load. `typed` are its keys that the user has just given."""
     node, typed = dict(node), set(typed)
     if "root" not in typed and node.get("root") and not is_downloaded(node.get("name"), node["root"]):
         node["root"] = None  # downloads and decoded images go to the user's own cache
@@ -35,7 +38,10 @@ def untrusted_source(node: Mapping[str, Any], typed: Iterable[str], refit: bool)
 def resume_command(
     folder: Path, configs: Sequence[Mapping[str, Any]], commands: Sequence[str] = (), typed: Sequence[str] = ()
 ) -> str:
-    """`typed` are the arguments of a `resume` that is under way, such as a new dataset.path, which no file keeps."""
+    """Returns the command that resumes the work in this folder.
+
+    `typed` are the arguments of a `resume` that is under way, such as a new dataset.path, which no file keeps.
+    """
     if typed:
         return command("regbench", "resume", *typed)
     needs_trust = commands or needing_trust(configs) or any(config["dataset"].get("root") for config in configs)

@@ -13,9 +13,9 @@ from regbench.studies.search.asked import Asked
 
 @dataclass(frozen=True)
 class Candidates:
-    request: Request  # of one run, whose stack holds the base and every candidate
+    request: Request  # for one run, whose stack holds the base and every candidate
     names: list[str]
-    named: set[str]  # those that the user asked for, which must then fit
+    named: set[str]  # the candidates that the user asked for, which must then fit
     typed: frozenset[str]  # the keys that the user has set
 
 

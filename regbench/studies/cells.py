@@ -24,7 +24,10 @@ Record = dict[str, Any]
 
 
 def lay_out(grid: Grid, asked: Asked, launcher: Launcher) -> tuple[list[Record], list[RunSpec]]:
-    """A record for each cell, and the specs of those that fit. Each such record has its spec's place as `template`."""
+    """Returns a record for each cell, and the specs of the cells that fit.
+
+    The record of a cell that fits has the index of its spec as `template`.
+    """
     records: list[Record] = []
     specs: list[RunSpec] = []
     for number, column in enumerate(grid.columns):
@@ -81,8 +84,8 @@ def name_cells(records: list[Record], templates: list[Listed]) -> None:
         if "template" in record:
             what = [templates[record["template"]].identity, record["knobs"], record["folds"]]
             record["name"] = xxh3_64_hexdigest(ascii(what).encode())
-            columns.setdefault(record["column"], record["name"])  # its baseline's
-    shared = len(set(columns.values())) < len(columns)  # they differ only in a regularizer's key
+            columns.setdefault(record["column"], record["name"])  # a column takes the name of its baseline's cell
+    shared = len(set(columns.values())) < len(columns)  # some columns differ only in a regularizer's key
     for record in records:
         name = columns.get(record["column"], "")  # A column that does not fit has none.
         record["column"] = name + (record["heading"] if shared or not name else "")

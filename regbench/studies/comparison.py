@@ -56,7 +56,7 @@ def start_comparison(grid: Grid, asked: Asked) -> Path:
         try:
             carry_on(study)
         except BadInput:
-            if earlier:  # such as a budget that is too short, which must not cost the earlier answer
+            if earlier:  # a refusal, such as of too short a budget, must not cost the earlier answer
                 study.manifest.state = before
                 study.manifest.save()
             raise
@@ -84,7 +84,7 @@ def carry_on(study: Study) -> None:
 
 
 def _outcome(cell: Cell) -> Record:
-    """What a cell's search found."""
+    """Returns what a cell's search found, as keys for its record."""
     effort = {"trials": len(cell.trials), "exhausted": len(cell.trials) == cell.settings}
     if best := cell.best():
         return {**effort, "found": best.setting, "edges": cell.edges(best.setting)}
@@ -93,7 +93,7 @@ def _outcome(cell: Cell) -> Record:
 
 
 class _Finals:
-    """The runs on fresh seeds. Only dev decides which of them are trained."""
+    """A comparison's final runs, on fresh seeds. Only dev decides which of them are trained."""
 
     def __init__(
         self, study: Study, records: dict[tuple[str, Row], Record], cells: dict[tuple[str, Row], Cell]
@@ -116,7 +116,10 @@ class _Finals:
         self.study.manifest.save()
 
     def _checks(self) -> Iterator[tuple[dict[str, Any], list[tuple[Cell, Setting]]]]:
-        """For each pair, both cells at the settings of the one that is ahead on dev, as far as they share keys."""
+        """Yields each pair's entry in the manifest, with the two sides of its control.
+
+        Both cells take the settings of the one that is ahead on dev, as far as they share keys.
+        """
         for (column, row), record in self.records.items():
             for question in record["against"]:
                 if (other := (column, frozenset(question["stack"]))) in self.records:

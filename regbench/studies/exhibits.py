@@ -75,7 +75,7 @@ def _exhibits(found: Report, names: Sequence[str], trust: bool) -> tuple[list[Ch
 
 
 def fits(groups: Sequence[Group], trust: bool) -> Chart:
-    """For a regression on one input: each group's function over its train examples."""
+    """Draws each group's fitted function over its train examples, for a regression on one input."""
     groups = sorted(groups, key=lambda group: [(str(type(v)), v) for v in group.shown.values() if v is not None])
     groups = [groups[at] for at in np.unique(np.linspace(0, len(groups) - 1, MOST_FITS).round().astype(int))]
     rows = -(-len(groups) // FITS_IN_A_ROW)
@@ -119,7 +119,7 @@ def attack_curves(groups: Sequence[Group]) -> Chart:
 
 
 def distances(groups: Sequence[Group], trust: bool) -> Table:
-    """How far each group's weights lie from each other's, in their first runs."""
+    """Returns a table of how far each group's weights lie from each other's, in their first runs."""
     networks = [load(group.runs[0].folder, trust).network for group in groups]
     weights = [parameters_to_vector(network.parameters()).detach() for network in networks]
     if len({len(vector) for vector in weights}) > 1:
@@ -132,7 +132,10 @@ def distances(groups: Sequence[Group], trust: bool) -> Table:
 
 
 def costs(groups: Sequence[Group], trust: bool) -> Table:
-    """Groups that share a model share one timing, so that the machine's noise does not set them apart."""
+    """Returns a table of each group's number of parameters and speed of prediction.
+
+    Groups that share a model share one timing, so that the machine's noise does not set them apart.
+    """
     speeds: dict[str, float] = {}
     sizes, rates = [group.runs[0].result["parameters"] for group in groups], []
     for group in groups:

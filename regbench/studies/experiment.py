@@ -29,14 +29,14 @@ class Experiment:
     title: str | None = None
     claim: str = ""
     teacher: list[str] = field(default_factory=list)  # overrides of a run that trains first, for `distill`
-    evaluate: bool = False  # `regbench eval` on every run
-    pgd: list[NonNegative] = field(default_factory=list)  # and under attack, at these radii
+    evaluate: bool = False  # whether to run `regbench eval` on every run
+    pgd: list[NonNegative] = field(default_factory=list)  # the radii at which to score every run under attack
     baseline: str | None = None  # as `regbench report` takes it
     ablation: bool = False
     metric: str | None = None
     plot: list[str] = field(default_factory=list)
     extras: list[Literal["fits", "attacks", "costs", "weights"]] = field(default_factory=list)
-    command: str = ""  # that started it
+    command: str = ""  # the command that started it
 
 
 def read_experiment(node: Any) -> Experiment:
@@ -72,14 +72,17 @@ def carry_on(study: Study) -> None:
     tell("The teacher trains first.")
     (folder,) = study.train([teacher.spec], study.check_listed([teacher]))
     if (result := result_so_far(folder)) and result["status"] == "finished":
-        if len(study.manifest.runs) == 1:  # it had the whole machine to itself
+        if len(study.manifest.runs) == 1:  # the pool was sized for the teacher alone
             study.close_pool()
         taught = {"reg.distill.teacher": str(folder.absolute())}
         study.train([each.spec.with_values(taught) if _lacks_teacher(each.spec) else each.spec for each in students])
 
 
 def _teacher(student: RunSpec, experiment: Experiment, composer: Composer) -> RunSpec:
-    """It shares the students' data, so that it has seen none of their dev or test examples."""
+    """Returns the spec of the teacher's run.
+
+    It shares the students' data, so that it has seen none of their dev or test examples.
+    """
     shared = [word for word in student.overrides if override_key(word).startswith(SHARED_WITH_TEACHER)]
     return replace(expand([*shared, *experiment.teacher], composer=composer).runs[0], label=TEACHER)
 

@@ -10,7 +10,10 @@ from regbench.training.prepare import prepare
 
 
 def misfits(overrides: Sequence[str], composer: Composer) -> dict[str, str]:
-    """Each regularizer that could not be added to this run, with the reason. A key that it requires is no reason."""
+    """Returns each regularizer that could not be added to this run, with the reason.
+
+    One with a required key that is not set is passed over.
+    """
     groups = composer.catalogue.groups
     axes = parse_overrides(overrides, groups, multirun=True)
     if swept := [axis.key for axis in axes if len(axis.values) > 1]:

@@ -31,7 +31,10 @@ class Grid:
     must_fit: bool  # the user named the rows, so one that fits no column is refused
 
     def plain_runs(self, only: Collection[tuple[str, Row]] | None = None) -> list[RunSpec]:
-        """Each cell on each seed, with nothing searched. `only` has the columns' labels and the rows to keep."""
+        """Returns a run of each cell on each seed, with nothing searched.
+
+        `only` holds the (column label, row) pairs to keep.
+        """
         runs = []
         for column, row in product(self.columns, self.rows):
             if only is not None and (column.label, row) not in only:
@@ -90,7 +93,7 @@ def _is_chosen_by_dev(key: str, values: list[Any]) -> bool:
 
 
 def _seeds(typed: list[Any] | None, count: int | None) -> list[int]:
-    """One typed seed is the first of them, and several are all of them."""
+    """Returns the seeds to run. One typed seed is the first of them, and several typed seeds are all of them."""
     seeds = [convert("seed", seed, Natural) for seed in typed or [0]]
     if len(seeds) > 1:
         if count not in (None, len(seeds)):

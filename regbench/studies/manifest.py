@@ -28,7 +28,7 @@ class Listed:
 
     spec: RunSpec
     folder: str = ""  # under the study's
-    identity: str = ""  # with regbench's version. A run that is asked for again is found by this.
+    identity: str = ""  # the run's identity and regbench's version, by which a run that is asked for again is found
     inputs: dict[str, str] = field(default_factory=dict)  # the hashes of the data and the files that it began with
 
 
@@ -41,14 +41,14 @@ class Manifest:
     templates: list[Listed] = field(default_factory=list)
     runs: list[Listed] = field(default_factory=list)
     threads: int | None = None  # the most that `threads=auto` gives a run, which must hold to the study's end
-    started: float = field(default_factory=time.monotonic)  # by that clock, had there been no interruption
+    started: float = field(default_factory=time.monotonic)  # by the monotonic clock, as if never interrupted
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self.started
 
     def new_folders(self, labels: Iterable[str], within: str = "") -> list[str]:
-        """Names that no run has, even on a file system that ignores letter case, and that nothing else has."""
+        """Returns an unused folder name for each label. Two runs' names never differ in letter case alone."""
         taken, names = {run.folder.lower() for run in self.runs}, []
         for number, label in enumerate(labels, len(self.runs)):
             name = within + folder_name(label)
@@ -83,7 +83,7 @@ class Manifest:
             file.write(json.dumps(line | {"ended": round(self.seconds, 3)}) + "\n")
 
     def logged(self) -> list[dict[str, Any]]:
-        """The lines so far, but for one that a crash cut short."""
+        """Reads the lines of trials.jsonl, except one that a crash cut short."""
         path = self.folder / TRIALS
         whole = (path.read_bytes() if path.exists() else b"").rpartition(b"\n")[0]
         try:
@@ -92,14 +92,14 @@ class Manifest:
             raise BadInput(f"{path} is damaged: it is not what regbench writes.") from error
 
     def trials(self) -> dict[str, list[dict[str, Any]]]:
-        """The logged trials by cell. One that was tried again counts once."""
+        """Returns the logged trials by cell. One that was tried again counts once."""
         by_cell: dict[str, dict[int, dict[str, Any]]] = {}
         for line in self.logged():
             by_cell.setdefault(line["cell"], {})[line["number"]] = line
         return {cell: list(lines.values()) for cell, lines in by_cell.items()}
 
     def mend_log(self) -> None:
-        """Before work goes on: removes a line that a crash cut short."""
+        """Removes a last line of the log that a crash cut short. Call it before work goes on."""
         path = self.folder / TRIALS
         if path.exists():
             os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
@@ -132,7 +132,7 @@ def read_manifest(file: Path) -> Manifest:
 
 
 def check_inside(folder: Path, name: str) -> None:
-    """A run's folder must lie under the study's, by no link."""
+    """Refuses a run's folder that is not under the study's, or that is reached through a link."""
     parts = name.split("/")
     if not all(part and Path(part).name == part and not part.startswith(".") for part in parts):
         raise BadInput(f"The record in {folder} is damaged: {name!r} is not a folder under it.")

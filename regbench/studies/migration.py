@@ -14,12 +14,15 @@ EXPERIMENT = "study.json"
 
 
 def from_format_1(saved: dict[str, Any], file: Path) -> dict[str, Any]:
-    """The configs in it stay in format 1, and so does its `format`."""
+    """Converts a format 1 manifest to the current form. Its configs and its `format` stay at format 1."""
     return _tuning(saved, file.parent) if file.name == TUNING else _sweep(saved, file.parent)
 
 
 def with_cells(lines: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    """The lines of trials.jsonl. Format 1 numbered the trials of all stacks together, and scored some midway."""
+    """Yields the lines of trials.jsonl, giving those of format 1 a cell and a number within it.
+
+    Format 1 numbered the trials of all stacks together, and scored some midway.
+    """
     counts = Counter[str]()
     for line in lines:
         if "setting" in line and "cell" not in line:
@@ -39,7 +42,7 @@ def _sweep(saved: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _tuning(saved: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """It keeps its ranges, and so its length is not searched."""
+    """Converts a format 1 tuning. The tuning keeps its ranges, so the length of training is not searched."""
     space, log = saved["space"], folder / TRIALS
     lines = log.read_bytes().rpartition(b"\n")[0].splitlines() if log.exists() else []
     settings = {

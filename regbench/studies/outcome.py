@@ -11,7 +11,7 @@ from regbench.studies.manifest import Manifest, manifest_file, read_manifest
 
 
 def report_of(folder: Path, every_metric: bool = False) -> Report:
-    """It only reads. A folder that is not a study's is reported as `regbench report` would."""
+    """Returns a study's report, and writes nothing. Any other folder is reported as `regbench report` would."""
     file = manifest_file(folder)
     manifest = read_manifest(file) if file else None
     if manifest and manifest.kind == "tuning" and manifest.state["winner"]:
@@ -26,7 +26,10 @@ def report_of(folder: Path, every_metric: bool = False) -> Report:
 
 
 def closing_report(folder: Path, trust: bool, every_metric: bool = False) -> Report | None:
-    """An experiment first scores its models and writes its page. There is no report if no run could write a result."""
+    """Returns the report that a study ends with, or None if no run could write a result.
+
+    An experiment first scores its models and writes its page.
+    """
     file = manifest_file(folder)
     manifest = read_manifest(file) if file else None
     if manifest and manifest.kind == "comparison" and not manifest.runs:

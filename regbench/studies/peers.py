@@ -17,7 +17,7 @@ from regbench.training.figures import Figures
 from regbench.training.prepare import prepare
 
 LINEAR, BOOSTING = "linear model", "gradient boosting"
-ROUNDS = (25, 50, 100, 200, 400, 1000)  # of boosting, after which it looks at the clock
+ROUNDS = (25, 50, 100, 200, 400, 1000)  # the rounds of boosting after which the time is checked
 PATIENCE = 20  # rounds
 LEAST_PROBABILITY = 1e-15
 
@@ -35,7 +35,7 @@ def has_peers(plan: Plan) -> bool:
 
 
 def peer_figures(peer: Peer) -> tuple[str, dict[str, Figures]]:
-    """The peer's name, which says if its time ran out, and its figures on dev and test."""
+    """Trains a peer, and returns its name, which says if its time ran out, and its figures on dev and test."""
     plan = prepare(peer.config)
     with warnings.catch_warnings(action="ignore"):  # A linear model need not converge to its last digit.
         name, model = (LINEAR, _linear(plan)) if peer.name == LINEAR else _boosting(plan, peer.seconds)
@@ -43,7 +43,7 @@ def peer_figures(peer: Peer) -> tuple[str, dict[str, Figures]]:
 
 
 def arrays(plan: Plan, split: Split) -> tuple[np.ndarray, np.ndarray]:
-    """Standardized inputs, and classes or standardized values."""
+    """Returns a split's standardized inputs, and its classes or standardized target values."""
     targets = split.targets if plan.data.schema.classes else plan.task.dense(split.targets)
     return ((split.stored() - plan.model.mean) / plan.model.std).numpy(), targets.flatten().numpy()
 

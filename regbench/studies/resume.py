@@ -36,13 +36,13 @@ MODULES = {
 
 @dataclass(frozen=True)
 class Resumption:
-    changes: Mapping[str, Any]  # to keys that leave a run the same run, such as `device` and `dataset.path`
+    changes: Mapping[str, Any]  # new values of keys that leave a run the same run, such as `device` and `dataset.path`
     trust: bool = False
-    here: bool = False  # a cluster's study goes on on this machine
+    here: bool = False  # whether a cluster's study is to go on locally
     typed: Sequence[str] = ()  # the command's arguments
 
     def apply(self, folder: Path, specs: Sequence[RunSpec], commands: Sequence[str] = ()) -> list[RunSpec]:
-        """The saved specs as they are to go on."""
+        """Returns the saved specs with the changes applied and, without trust, checked and made safe to load."""
         specs = [spec.with_values(self._changes_to(spec)) for spec in specs]
         if self.trust:
             find_code_of(word for spec in specs for word in spec.overrides)
@@ -95,7 +95,7 @@ def resume_study(file: Path, how: Resumption) -> None:
 
 
 def _with_moved_teacher(spec: RunSpec, folder: Path) -> RunSpec:
-    """A teacher that lies in the study's folder moves with it."""
+    """Points the spec at the teacher in the study's folder, if the teacher has moved along with that folder."""
     before = Path(spec.config["reg"].get("distill", {}).get("teacher", "."))
     now = folder.absolute() / before.name
     return spec.with_values({"reg.distill.teacher": str(now)}) if now.is_dir() and not before.exists() else spec

@@ -28,7 +28,7 @@ MOST_PLAIN_LINES = 100
 
 
 class Study:
-    """Its workers stay warm until it is closed."""
+    """An open study: its manifest, its folder, and workers that are reused until it closes."""
 
     def __init__(self, manifest: Manifest, held: ExitStack) -> None:
         self.manifest, self.folder, self._held = manifest, manifest.folder, held
@@ -43,14 +43,14 @@ class Study:
         return check_runs(specs, self.manifest.launcher)
 
     def check_listed(self, listed: Sequence[Listed]) -> Checked:
-        """Also refuses data or files that have changed since these were listed."""
+        """Checks the listed runs, and refuses data or files that have changed since they were listed."""
         checked = self.check([each.spec for each in listed])
         for each, now in zip(listed, checked.results, strict=True):
             check_same_inputs(each.inputs, now)
         return checked
 
     def pool(self, demand: Demand, most: int | None = None) -> Pool:
-        """It is opened at the first call, for at most `most` pieces of work at once."""
+        """Returns the study's pool. The first call opens it, for at most `most` pieces of work at once."""
         if not self._pool:
             allocation = allocation_for(self.manifest.launcher, demand, most)
             allocation = replace(allocation, threads=self.manifest.threads or allocation.threads)
@@ -60,12 +60,15 @@ class Study:
         return self._pool
 
     def close_pool(self) -> None:
-        """The next work gets a new share of the machine."""
+        """Closes the pool, so that the machine is shared out afresh for the next work."""
         self._held.close()
         self._pool = self.manifest.threads = None
 
     def train(self, specs: Sequence[RunSpec], checked: Checked | None = None, within: str = "") -> list[Path]:
-        """Returns each run's folder. One with the identity of a listed run is that run; the others are listed."""
+        """Trains the runs, and returns each one's folder.
+
+        A run with the identity of one in the manifest reuses its folder. The others are added to the manifest.
+        """
         if not specs:
             return []
         checked = checked or self.check(specs)
@@ -97,7 +100,7 @@ class Study:
             self._finish(left, self.check_listed([replace(run, inputs=files | run.inputs) for run in left]))
 
     def _files_of_results(self) -> dict[str, str]:
-        """The hashes of the teachers and policies that its runs have read so far."""
+        """Returns the hashes of the teachers and policies that the study's runs have read so far."""
         results = filter(None, (result_so_far(self.folder / run.folder) for run in self.manifest.runs))
         return {key: value for one in results for key, value in input_hashes(one).items() if key.startswith("reg.")}
 
@@ -153,7 +156,10 @@ def listing(spec: RunSpec, result: Result, folder: str = "") -> Listed:
 def open_study(
     kind: Kind, wanted: str | None, label: str, launcher: Launcher, names: Sequence[str] = ()
 ) -> Iterator[Study]:
-    """A study in a new folder, in which it will write these `names`; or the earlier one that `wanted` holds."""
+    """Opens a study in a new folder, or the earlier one that `wanted` holds if this kind can add to it.
+
+    `names` are the files that the study will write, which a new folder must not already hold.
+    """
     earlier = manifest_file(user_path(wanted)) if wanted and kind in GROWING else None
     with ExitStack() as held:
         if earlier:
@@ -182,7 +188,10 @@ def open_study(
 
 @contextmanager
 def at_work(manifest: Manifest, resumed_with: Sequence[str] = ()) -> Iterator[Study]:
-    """Says how to go on, if the study is interrupted or a run fails. The caller holds the folder's lock."""
+    """Yields the open study, and says how to go on if it is interrupted or a run fails.
+
+    The caller holds the folder's lock.
+    """
 
     def to_resume() -> str:
         configs = [listed.spec.config for listed in (*manifest.templates, *manifest.runs)]

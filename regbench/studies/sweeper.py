@@ -27,9 +27,10 @@ from regbench.studies.study import Study, open_study
 
 
 class SweepLauncher(Launcher):
-    """Its task takes a whole batch of runs, where another launcher's takes one config."""
+    """A Hydra launcher whose task function takes a whole batch of runs, where the usual one takes one config."""
 
-    # Hydra takes plugins only from that namespace. One installed there would load in every Hydra program.
+    # Hydra takes plugins only from `hydra_plugins`. The class just claims to be there, since one that was installed
+    # there would load in every Hydra program.
     __module__ = OURS.rpartition(".")[0]
 
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
@@ -116,7 +117,10 @@ class PluginSweep:
 
 
 def _as_hydra_takes(arguments: Sequence[str], composer: Composer) -> list[str]:
-    """One `reg` argument, of lists; and a regularizer's keys allowed where only some of the stacks hold it."""
+    """Rewrites the arguments in the form that Hydra takes.
+
+    The stacks become one `reg` argument of lists, and keys get `++`, since only some of the stacks may hold them.
+    """
     stacks = [argument for argument in arguments if split_override(argument)[0] == "reg"]
     axes = parse_overrides(stacks, composer.catalogue.groups, multirun=True)
     words = [f"reg={','.join(format_value(list(stack)) for stack in axis.values)}" for axis in axes]
@@ -130,7 +134,7 @@ def _as_hydra_takes(arguments: Sequence[str], composer: Composer) -> list[str]:
 
 
 def _figure(result: Result) -> float:
-    """A run that failed gets the worst figure, since an error would end the whole search."""
+    """Returns the run's dev figure. A failed run gets the worst one, since an error would end the whole search."""
     figure = result["metrics"].get("dev", {}).get(result["metric"])
     if figure is not None:
         return figure

@@ -32,12 +32,15 @@ from regbench.training.prepare import prepare
 from regbench.wording import counted, duration, format_figure
 
 SHARE_FOR_PEERS = 0.1  # of the budget
-LEAST_RUNS = 14  # of the usual length, in turn: a few trials, then a baseline and a leader on two seeds, and the winner
+LEAST_RUNS = 14  # usual runs that a budget must fit: a few trials, a baseline and a leader on two seeds, the winner
 LEAST_RUNS_FROM_PROVEN = 8  # the same, where two trials will do
 
 
 def start_tuning(candidates: Candidates, asked: Asked, started: float | None = None) -> Path:
-    """`started` is when the command began, by the monotonic clock, since the budget is for all of it."""
+    """Runs a new tuning to its end, and returns its folder.
+
+    `started` is when the command began, by the monotonic clock, since the budget covers the whole command.
+    """
     request, started = candidates.request, started or time.monotonic()
     launcher, (whole,) = chosen_launcher(request.composition.hydra), request.runs
     as_given = checkable(whole.with_stack(asked.base).config, launcher)

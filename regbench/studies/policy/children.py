@@ -24,7 +24,10 @@ from regbench.training.prepare import prepare
 
 @dataclass(frozen=True)
 class ChildReward:
-    """All children share a seed, so that they differ by their proposals. The finalists get a fresh one."""
+    """Rewards each proposal with the dev score of a child model that is trained with it.
+
+    All children share a seed, so that they differ only by their proposals. The finalists get a fresh one.
+    """
 
     config: Config
     pool: Pool

@@ -23,7 +23,7 @@ PASSES = 4
 
 
 def decode(decisions: np.ndarray) -> list[Proposal]:
-    """From a row of decisions for each proposal."""
+    """Turns each row of decisions into a proposal."""
 
     def step(operation: int, probability: int, magnitude: int) -> Step:
         name = SEARCHED[operation]
@@ -34,7 +34,7 @@ def decode(decisions: np.ndarray) -> list[Proposal]:
 
 
 class RandomSearch:
-    """Every option is equally likely, whatever the rewards."""
+    """A proposer that draws every option with equal chance, whatever the rewards."""
 
     def __init__(self, sub_policies: int, rng: Stream) -> None:
         self.options, self.rng = np.tile(OPTIONS, STEPS * sub_policies), rng
@@ -64,7 +64,7 @@ class Controller(nn.Module):
         self.optimizer = torch.optim.Adam(self.parameters(), lr)
 
     def forward(self, count: int, given: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
-        """Decisions, drawn unless they are given, with each one's log-probability and its draw's entropy."""
+        """Returns decisions, drawn unless they are given, with each one's log-probability and its draw's entropy."""
         previous, state, columns = torch.zeros(count, HIDDEN), None, []
         for place, (head, embedding) in enumerate(
             islice(cycle(zip(self.heads, self.embeddings, strict=True)), self.length)
@@ -82,7 +82,7 @@ class Controller(nn.Module):
         return self(count)[0].numpy()
 
     def learn(self, decisions: np.ndarray, rewards: np.ndarray) -> None:
-        # Ranks, because a few ruinous proposals would otherwise drown the differences among the good ones.
+        # It learns from ranks, since a few ruinous proposals would otherwise drown the differences among the good ones.
         beaten = np.sign(rewards[:, None] - rewards).mean(1, keepdims=True)
         advantages, given, before = torch.from_numpy(beaten).float(), torch.from_numpy(decisions), None
         for _ in range(PASSES):

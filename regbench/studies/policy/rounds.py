@@ -56,7 +56,7 @@ def run_rounds(
 
 
 def best_varied(rewards: Mapping[Proposal, float], count: int) -> list[Proposal]:
-    """The best, passing over those that would give one operation more than its share, while there are others.
+    """Returns the best `count` proposals, putting last those that would give one operation more than its share.
 
     A controller settles on a favourite, and a model that has seen every image equalized has never seen a plain one.
     """

@@ -70,7 +70,10 @@ def _checked_plan(spec: RunSpec, settings: Settings) -> Plan:
 
 
 def carry_on(study: Study) -> None:
-    """Each round's rewards are logged. A search that is resumed proposes the same again, and reads their rewards."""
+    """Takes a policy search from wherever it stands to its end.
+
+    Each round's rewards are logged. A resumed search makes the same proposals again, and reads their rewards back.
+    """
     if (study.folder / SUMMARY).is_file():
         return
     settings, spec = build("search", Settings, study.state), study.manifest.templates[0].spec

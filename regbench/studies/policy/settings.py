@@ -31,17 +31,23 @@ class Settings:
 
     @property
     def proposal_size(self) -> int:
-        """A child trains with five sub-policies, as published. The cheap reward can afford to judge each alone."""
+        """Returns how many sub-policies make one proposal.
+
+        A child trains with up to five, as published. The cheap reward can afford to judge each alone.
+        """
         return min(5, self.sub_policies) if self.reward == "child" else 1
 
     @property
     def kept(self) -> int:
-        """How many proposals make up the policy."""
+        """Returns how many proposals make up the policy."""
         return -(-self.sub_policies // self.proposal_size)
 
     @property
     def judged(self) -> int:
-        """Twice as many as are kept are judged a second time, so that luck counts for less."""
+        """Returns how many proposals are judged in all.
+
+        The finalists, twice as many as are kept, are judged a second time so that luck counts for less.
+        """
         return int(self.rounds) * int(self.proposals) + self.finalists
 
     @property

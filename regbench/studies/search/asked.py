@@ -32,9 +32,9 @@ class Asked:
     trials: int | None
     budget: float | None  # seconds
     base: Names
-    candidates: list[str]  # the usual ones
-    spans: dict[str, Span]  # the packaged ranges, and over them the user's
-    own_spans: frozenset[str]  # the keys of the user's
+    candidates: list[str]  # the regularizers to try where the user names none
+    spans: dict[str, Span]  # the packaged ranges, overridden by the user's
+    own_spans: frozenset[str]  # the keys whose range the user gave
 
 
 def read_asked(
@@ -58,7 +58,7 @@ def one_stack(typed: str, stacks: Sequence[Names]) -> Names:
 
 
 def parse_budget(text: str) -> float:
-    """Seconds, from such as 90s, 10m or 1h30m."""
+    """Parses a length of time such as 90s, 10m or 1h30m into seconds."""
     lower = text.lower().strip()
     seconds = sum(float(number) * SECONDS[unit[0]] for number, unit in DURATION.findall(lower))
     if not re.fullmatch(f"({DURATION.pattern})+", lower) or not seconds:

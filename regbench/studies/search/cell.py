@@ -35,13 +35,13 @@ class Cell:
     knobs: list[Knob]
     folds: int | None
     lag: int = 1
-    trials: dict[int, Trial] = field(default_factory=dict)  # those that have ended
+    trials: dict[int, Trial] = field(default_factory=dict)  # the trials that have ended
     running: dict[int, Trial] = field(default_factory=dict)
     openings: Sequence[Mapping[str, float]] = ()  # its first trials, where good ones are known: multiples of the usual
 
     @property
     def settings(self) -> int:
-        """How many there are to try."""
+        """Returns how many settings there are to try."""
         return math.prod(len(knob.values) for knob in self.knobs)
 
     @property
@@ -49,14 +49,17 @@ class Cell:
         return next(number for number in range(self.settings + 1) if number not in self.trials | self.running)
 
     def values_of(self, setting: Setting) -> Setting:
-        """Its own knobs' values. They must be numbers, since they go into a config that was checked for code."""
+        """Returns the setting's values for this cell's knobs.
+
+        They must be numbers, since they go into a config that has already been checked for code.
+        """
         values = {knob.key: setting[knob.key] for knob in self.knobs if knob.key in setting}
         if any(type(value) not in (int, float) for value in values.values()):
             raise TypeError(setting)
         return values
 
     def runs(self, setting: Setting, seed: int) -> list[RunSpec]:
-        """One for each fold."""
+        """Returns the runs of one setting on one seed, one for each fold."""
         values = self.values_of(setting) | {"seed": seed}
         if self.spec.config["refit"]:
             values["refit"] = False
@@ -64,7 +67,10 @@ class Cell:
         return [self.spec.with_values(values | fold) for fold in folds or [{}]]
 
     def propose(self, start: Setting | None) -> Order | None:
-        """The next trial, or None while it must wait for others. `start` is the best setting of a smaller stack."""
+        """Returns the next trial to run, or None while it must wait for others.
+
+        `start` is the best setting of a smaller stack.
+        """
         number = self.next_number
         earlier = [trial for n, trial in sorted((self.trials | self.running).items()) if n < number]
         tried = {self._point(trial.setting) for trial in earlier}
@@ -80,16 +86,16 @@ class Cell:
         return Order(trial, configs, best.merits if best else [])
 
     def best(self, among: int | None = None) -> Trial | None:
-        """The best of its finished trials, or of the first `among`."""
+        """Returns the best finished trial, of all of them or of the first `among`."""
         return self._best_of([trial for n, trial in sorted(self.trials.items()) if among is None or n < among])
 
     def edges(self, setting: Setting) -> list[str]:
-        """The knobs whose value is at an end of its range, with nothing tried beyond it."""
+        """Returns the keys whose value is at an end of its range, with nothing tried beyond it."""
         tried = [self._point(trial.setting) for trial in self.trials.values()]
         return [self.knobs[knob].key for knob, _ in self._open_ends(self._point(setting), tried)]
 
     def seconds(self, setting: Setting) -> float:
-        """What a trial of this setting takes, going by those that have finished."""
+        """Estimates how long a trial of this setting takes, going by those that have finished."""
         paces = [t.seconds / t.setting.get(LENGTH, 1) for t in self.trials.values() if t.status == "finished"]
         return float(np.median(paces or [0])) * setting.get(LENGTH, 1)
 
@@ -101,7 +107,10 @@ class Cell:
         return finished[int(heights.argmax())]
 
     def _opening(self, start: Setting | None) -> list[Point]:
-        """A baseline tries rates far apart. Any other stack tries `start`, the defaults, and a long and strong run."""
+        """Returns the points to try first, which are the cell's `openings` if it has any.
+
+        Otherwise a baseline tries rates far apart, and any other stack `start`, the defaults and a long, strong run.
+        """
         usual = {knob.key: knob.values[knob.usual] for knob in self.knobs}
         if self.openings:
             return [self._point({key: usual[key] * times.get(key, 1) for key in usual}) for times in self.openings]
@@ -137,7 +146,10 @@ class Cell:
         return candidates[int(gains.argmax())]
 
     def _candidates(self, centre: Point, rng: np.random.Generator) -> list[Point]:
-        """The points in the ranges and just past the best. Of too many it takes a sample, half of it near the best."""
+        """Returns the points in the ranges and just past the best.
+
+        If there are too many, it returns a sample, half of it near the best.
+        """
         ranges = [
             range(max(min(knob.first, place - 1), 0), min(max(knob.last, place + 1) + 1, len(knob.values)))
             for knob, place in zip(self.knobs, centre, strict=True)
@@ -150,7 +162,10 @@ class Cell:
         return list(map(tuple, np.concatenate([near, rng.integers(starts, stops, shape)]).tolist()))
 
     def _open_ends(self, point: Point, tried: list[Point]) -> list[tuple[int, int]]:
-        """Each knob for which the point is the furthest tried and at or past an end of the range, with -1 or 1."""
+        """Finds the knobs for which the point is the furthest tried, and at or past an end of the range.
+
+        Returns each one's index, with -1 for the low end or 1 for the high end.
+        """
         ends = []
         for index, (knob, place) in enumerate(zip(self.knobs, point, strict=True)):
             places = [other[index] for other in tried]

@@ -17,12 +17,15 @@ from regbench.wording import counted, duration
 FEWEST_TRIALS, USUAL_TRIALS, MOST_TRIALS = 10, 18, 100
 # Where the length is searched, a trial and a final run are about this many times as long as a usual run.
 TRIAL_LENGTH, FINAL_LENGTH = 1.5, 2.0
-FINALS_FOR_A_CELL = 1.7  # its own, and most cells have a control
+FINALS_FOR_A_CELL = 1.7  # sets of final runs: a cell has its own, and most cells have a control too
 SECONDS_TO_WRITE_A_RUN = 0.05
 
 
 def search_equally(study: Study, pool: Pool, baselines: Mapping[Cell, Cell], costs: Mapping[Cell, float]) -> None:
-    """`baselines` has the one that each other cell starts from. `costs` has every cell's `scoring_cost`."""
+    """Searches every cell with the same number of trials.
+
+    `baselines` maps each other cell to the baseline that it starts from. `costs` has every cell's `scoring_cost`.
+    """
     state, cells, logged = study.state, list(costs), logged_trials(study.manifest)
     on_cluster = study.manifest.launcher["kind"] == "slurm"  # where the wait in the queue cannot be foreseen
     budget = state["budget"] or (None if state["trials"] or on_cluster else USUAL_BUDGET)
@@ -72,7 +75,7 @@ class _Clock:
 
 
 def _seconds_to(level: int, cells: list[Cell], study: Study) -> float:
-    """Until every cell has this many trials. A cell that has had none is taken to be like the others."""
+    """Estimates the seconds until every cell has `level` trials. A cell with none is taken to be like the others."""
     means = {cell: sum(t.seconds for t in cell.trials.values()) / len(cell.trials) for cell in cells if cell.trials}
     usual = sum(means.values()) / max(len(means), 1)
     left = (means.get(cell, usual) * max(min(level, cell.settings) - len(cell.trials), 0) for cell in cells)
@@ -107,7 +110,10 @@ def _check_budget(study: Study, pool: Pool, costs: Mapping[Cell, float], budget:
 
 
 def usual_seconds(pool: Pool, cells: list[Cell]) -> dict[Cell, float]:
-    """What a trial of each cell takes at its usual settings, from timing a few steps. Zero if those steps fail."""
+    """Estimates the seconds of a trial of each cell at its usual settings, by timing a few steps.
+
+    The estimate is zero if those steps fail.
+    """
     runs = {id(config := cell.runs({}, 0)[0].config): (cell, config) for cell in cells}
     timed = pool.each(seconds_a_run, [config for _, config in runs.values()])
     seconds = {runs[id(config)][0]: 0.0 if isinstance(value, Exception) else value for config, value in timed}

@@ -26,7 +26,10 @@ SECONDS_TO_REPORT = 1.0
 
 
 def plan_finals(study: Study, stacks: StackSearch) -> tuple[dict[str, Setting], int, float]:
-    """The baseline and as many leaders as there is time for; how many seeds they get; and the seconds to the end."""
+    """Returns the finalists, the number of seeds that each gets, and the seconds that the rest of the tuning needs.
+
+    The finalists are the baseline and as many leaders as there is time for.
+    """
     state, standings = study.state, stacks.standings()
     leaders = [(cell, best.setting) for cell, best in standings if cell is not stacks.baseline]
     baselines = [(cell, best.setting) for cell, best in standings if cell is stacks.baseline]
@@ -41,7 +44,7 @@ def plan_finals(study: Study, stacks: StackSearch) -> tuple[dict[str, Setting], 
         seeds = min(seeds, 3) if state["folds"] else seeds
         a_seed = [_seconds_a_seed(cell, setting, state["scoring_cost"]) for cell, setting in entrants.values()]
         control = max(a_seed) if _has_time_for_control(state, seeds) else 0  # about as long as the longest finalist
-        own_run = max(a_seed) / (state["folds"] or 1)  # The winner's has one worker.
+        own_run = max(a_seed) / (state["folds"] or 1)  # The winner's own run has only one worker.
         seconds = seeds * (sum(a_seed) + control) / study.at_once + own_run + SECONDS_TO_REPORT
         if seconds <= share * budget:
             break
@@ -77,19 +80,22 @@ def train_winner(study: Study, stacks: StackSearch) -> None:
 
 
 def _usual_threshold(folder: Path) -> float | None:
-    """The median of those that a finalist's runs chose on dev, if half or more of them left the plain one."""
+    """Returns the median threshold that a finalist's runs chose on dev, or None if most kept the plain one."""
     results = [result for run in folder.iterdir() if (result := result_so_far(run))]
     chosen = [result["threshold"] for result in results if "threshold" in result]
     return float(f"{median(chosen):.4g}") if chosen and 2 * len(chosen) >= len(results) else None
 
 
 def _has_time_for_control(state: Mapping[str, Any], seeds: int) -> bool:
-    """Where time is so short that the finals have the fewest seeds, an ensemble makes better use of it."""
+    """Whether the finals should include a control.
+
+    Where time is so short that they have the fewest seeds, an ensemble makes better use of it.
+    """
     return state.get("most_networks", 1) == 1 or seeds > FINALS[-1][1]
 
 
 def _networks(study: Study, stacks: StackSearch, setting: Setting) -> int:
-    """For the winner: as many as there is time for, since an average of more is seldom worse."""
+    """Returns how many networks the winner gets: as many as there is time for, since more are seldom worse."""
     state, most = study.state, study.state.get("most_networks", 1)
     if not tabular.trains_alike_in_ensemble(stacks.cell(_stack(stacks, setting)).spec.config):
         return 1
@@ -106,7 +112,10 @@ def _seconds_a_seed(cell: Cell, setting: Setting, scoring_cost: float) -> float:
 
 
 def _run_finalists(study: Study, stacks: StackSearch) -> str:
-    """Returns the best by dev alone, among those whose every run finished. The baseline wins a tie."""
+    """Trains the finalists, and returns the name of the best on dev among those whose every run finished.
+
+    The baseline wins a tie.
+    """
     runs: dict[str, dict[str, RunSpec]] = {}
     first_seed = int(stacks.spec.config["seed"]) + 1
     for name, setting in study.state["finalists"].items():

@@ -48,7 +48,10 @@ def read_span(key: str, stated: Any, widens: bool) -> Span:
 
 
 def make_knob(key: str, span: Span, usual: Any, is_allowed: Callable[[float], bool] = lambda value: True) -> Knob:
-    """`usual` is the key's value in a plain run. If that is a whole number, so are all the values."""
+    """Builds the knob that searches a key over `span`.
+
+    `usual` is the key's value in a plain run. If that is a whole number, so are all the values.
+    """
     if type(usual) not in (int, float) or (span.scale == "times" and usual <= 0):
         raise BadInput(f"{key} has a range, but its value {usual} is not a number that such a range can vary.")
     low, high = (_rounded(end * usual) if span.scale == "times" else end for end in (span.low, span.high))
@@ -69,10 +72,10 @@ def make_knob(key: str, span: Span, usual: Any, is_allowed: Callable[[float], bo
 
 
 def listed_knob(key: str, values: list[float]) -> Knob:
-    """For a key whose values the user has listed."""
+    """Builds the knob of a key whose values the user has listed."""
     return Knob(key, sorted(values), 0, len(values) - 1, (len(values) - 1) // 2)
 
 
 def _rounded(value: float, precision: float | None = None) -> float:
-    """To two digits, or to the decimal place of `precision`."""
+    """Rounds to two significant digits, or to the decimal place of `precision`."""
     return float(f"{value:.2g}") if precision is None else round(value, -math.ceil(math.log10(precision)))

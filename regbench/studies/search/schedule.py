@@ -14,13 +14,13 @@ from regbench.studies.manifest import Manifest
 from regbench.studies.search.cell import Cell
 from regbench.studies.search.trial import Order, Trial, run_trial
 
-TRIALS_BEFORE_OTHERS = 7  # of a baseline, whose best of these the other stacks start from
+TRIALS_BEFORE_OTHERS = 7  # the other stacks start from the best of this many trials of their baseline
 
 Parents = Mapping[Cell, tuple[Cell, int]]  # the cell whose best each one starts from, among how many of its trials
 
 
 def logged_trials(manifest: Manifest) -> defaultdict[str, dict[int, Trial]]:
-    """By cell and number. Those that failed are left out, and so are tried again."""
+    """Returns the logged trials, by cell and number. Failed ones are left out, so that they are tried again."""
     trials: defaultdict[str, dict[int, Trial]] = defaultdict(dict)
     for line in manifest.logged():
         try:
@@ -67,7 +67,10 @@ def search(
 
 
 def _next_order(limits: Mapping[Cell, int], parents: Parents) -> Order | None:
-    """The cell that has had the fewest trials goes first, so that all have had about as many at any moment."""
+    """Returns the next trial to start, or None if no cell can start one now.
+
+    The cell that has had the fewest trials goes first, so that all have had about as many at any moment.
+    """
     for cell in sorted(limits, key=lambda cell: cell.next_number):
         if cell.next_number >= min(limits[cell], cell.settings):
             continue

@@ -21,7 +21,10 @@ AROUND_DEFAULT = Span("times", 0.1, 10)  # for a regularizer of the user's own t
 
 
 def knobs_of(config: Config, like: Plan, asked: Asked, typed: Collection[str], stated: Mapping[str, Any]) -> list[Knob]:
-    """`typed` are the keys that the user has set. `stated` are the ranges in the regularizers' own files."""
+    """Returns the knobs to search for this config.
+
+    `typed` are the keys that the user has set. `stated` are the ranges in the regularizers' own files.
+    """
     given, resolved = dict(flatten(config)), dict(flatten(prepare(config, like).config))
     if unknown := [key for key in stated if regularizer_of(key) in config["reg"] and key not in resolved]:
         raise BadInput(f"_ranges_ has {unknown[0]}, which is not a key. {suggest(unknown[0], resolved)}")
@@ -41,7 +44,10 @@ def knobs_of(config: Config, like: Plan, asked: Asked, typed: Collection[str], s
 
 
 def folds_of(plan: Plan, config: Config) -> int | None:
-    """Small data gets folds, unless the user has sized dev."""
+    """Returns how many folds a trial is scored on, or None for one dev split.
+
+    Small data gets folds, unless the user has sized dev.
+    """
     node = config["dataset"]
     assert plan.data.dev is not None
     if node.get("folds") or len(plan.data.dev) >= SMALL_DEV or node.get("dev_size") != "auto":
@@ -58,7 +64,7 @@ def folds_of(plan: Plan, config: Config) -> int | None:
 
 
 def scoring_cost(plan: Plan) -> float:
-    """How many times as long as a trial a run takes, since it scores three splits after every epoch."""
+    """Estimates a full run's time as a multiple of a trial's. A full run scores three splits after every epoch."""
     assert plan.data.dev is not None
     scored = 2 * len(plan.data.dev) + len(plan.data.test)
     scored *= getattr(plan.parts.architecture, "members", 1)  # each of which scores every example
@@ -68,7 +74,10 @@ def scoring_cost(plan: Plan) -> float:
 
 
 def _own_spans(config: Config, resolved: Mapping[str, Any], stated: Collection[str]) -> dict[str, Span]:
-    """Takes each positive float among the keys of a user's regularizer for a strength."""
+    """Returns default ranges for the user's own regularizers that state none.
+
+    Each positive float among their keys is taken for a strength.
+    """
     own = {regularizer_of(key) for key in own_code(config)} - {None, *map(regularizer_of, stated)}
     return {
         key: AROUND_DEFAULT

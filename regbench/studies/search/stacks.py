@@ -52,12 +52,15 @@ class StackSearch:
         return sum(map(len, self.logged.values()))
 
     def standings(self) -> list[tuple[Cell, Trial]]:
-        """Each stack that has a finished trial, with its best one. The best stack is first."""
+        """Returns each stack that has a finished trial, with its best one. The best stack is first."""
         bests = [(cell, best) for cell, limit in self.limits.items() if (best := cell.best(limit))]
         return sorted(bests, key=lambda pair: (-(pair[1].merit or 0), len(pair[0].spec.stack)))
 
     def run(self, pool: Pool, time_used: Callable[[], float], tick: Callable[[], bool]) -> None:
-        """`time_used` is the share of the search's time. `tick` returns False when that is up."""
+        """Runs rounds of trials until the trials or the time are used up, or nothing is left to try.
+
+        `time_used` returns the share of the search's time that has passed. `tick` returns False when the time is up.
+        """
         most = self.study.state["trials"] or math.inf
         for wanted in self._rounds(most, time_used):
             room = most - sum(self.limits.values())
@@ -68,13 +71,13 @@ class StackSearch:
             search(self.study.manifest, pool, self.limits, self.parents, tick)
             if room <= 0 or not tick():
                 break
-        for name, trials in list(self.logged.items()):  # an earlier command's, that this one has not come to
+        for name, trials in list(self.logged.items()):  # count trials that an earlier command logged, too
             stack = self.base | (set(name.split("+")) - {"none"})
             if trials and stack <= self.spec.stack and self.study.state["budget"]:
                 self.limits[self.cell(stack)] = max(trials) + 1
 
     def _rounds(self, most: float, time_used: Callable[[], float]) -> Iterator[dict[Cell, int]]:
-        """Each round says how many trials some cells are to have by its end."""
+        """Yields a plan for each round: how many trials some cells are to have by its end."""
         first = int(max(min(TRIALS_BEFORE_OTHERS, SHARE_FOR_BASELINE * most), 1))
         yield dict.fromkeys([self.proven, self.baseline] if self.proven else [self.baseline], first)
         singles = [self._grown(self.baseline, name) for name in self.kinds]
@@ -97,7 +100,10 @@ class StackSearch:
             yield wanted
 
     def _new_stacks(self, ranked: list[Cell]) -> list[Cell]:
-        """The leading stack with one more regularizer, for those that did best alone and are not yet tried with it."""
+        """Returns new stacks that add one regularizer to a leading stack.
+
+        The regularizers added are those that did best alone and have not yet been tried with it.
+        """
         singles = [name for cell in ranked if len(own := cell.spec.stack - self.base) == 1 for name in own]
         for leader in ranked[:LEADERS]:
             kinds = {self.kinds.get(name) for name in leader.spec.stack} - {None}

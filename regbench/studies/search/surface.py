@@ -17,7 +17,10 @@ NEAR_BEST = 0.4  # the share of the trials that count as near the best
 
 class Surface:
     def __init__(self, points: np.ndarray, merits: np.ndarray) -> None:
-        """`points` has a row for each trial, in units of each knob's range. A ruined trial's merit is NaN."""
+        """Fits the surface to the trials.
+
+        `points` has a row for each trial, in units of each knob's range. A ruined trial's merit is NaN.
+        """
         self.points, self.heights = points, _heights(merits)
         self.reaches, self.noise = np.full(points.shape[1], USUAL_REACH), NOISES[1]
         for knob in range(points.shape[1]):
@@ -28,7 +31,7 @@ class Surface:
             self.reaches, self.noise = max(options, key=lambda option: self._plausibility(*option))
 
     def at(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and the standard deviation at each point."""
+        """Returns the mean and the standard deviation at each point."""
         likeness = _likeness(points, self.points, self.reaches)
         weights = likeness @ np.linalg.inv(self._covariance(self.reaches, self.noise))
         return weights @ self.heights, np.sqrt((1 - (weights * likeness).sum(1)).clip(1e-9))
@@ -39,7 +42,7 @@ class Surface:
         self.points = np.concatenate([self.points, points])
 
     def expected_gain(self, points: np.ndarray) -> np.ndarray:
-        """By how much a trial at each point is expected to beat the best so far."""
+        """Returns by how much a trial at each point is expected to beat the best so far."""
         mean, deviation = self.at(points)
         z = (mean - self.at(self.points)[0].max()) / deviation
         return deviation * (z * ndtr(z) + np.exp(-z * z / 2) / np.sqrt(2 * np.pi))
@@ -48,14 +51,14 @@ class Surface:
         return _likeness(self.points, self.points, reaches) + noise * np.eye(len(self.points))
 
     def _plausibility(self, reaches: np.ndarray, noise: float) -> float:
-        """The log of the trials' likelihood, with a prior that keeps a few trials from implying an extreme reach."""
+        """Returns the trials' log-likelihood, plus a prior that keeps a few trials from implying an extreme reach."""
         covariance = self._covariance(reaches, noise)
         misfit = self.heights @ np.linalg.solve(covariance, self.heights) + np.linalg.slogdet(covariance)[1]
         return float(-misfit / 2 - np.square(np.log(reaches / USUAL_REACH)).sum())
 
 
 def _heights(merits: np.ndarray) -> np.ndarray:
-    """The merits on a log scale of their distance from the best, so that bad trials do not drown good ones."""
+    """Rescales the merits by the log of their distance from the best, so that bad trials do not drown good ones."""
     gaps = np.nanmax(merits) - merits
     unit = np.nanquantile(gaps, NEAR_BEST) or np.nanmax(gaps) or 1.0
     heights = -np.log1p(gaps / unit)
@@ -64,6 +67,6 @@ def _heights(merits: np.ndarray) -> np.ndarray:
 
 
 def _likeness(first: np.ndarray, second: np.ndarray, reaches: np.ndarray) -> np.ndarray:
-    """The Matérn kernel of order 5/2."""
+    """Returns the Matérn kernel of order 5/2 between two sets of points."""
     distance = np.sqrt(5 * np.square((first[:, None] - second[None]) / reaches).sum(2))
     return (1 + distance + distance**2 / 3) * np.exp(-distance)

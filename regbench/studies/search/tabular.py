@@ -1,4 +1,4 @@
-"""What a tuning knows of `model=tabular`, whose runs are dear and whose good settings lie close together."""
+"""How `model=tabular` is tuned. Its runs are expensive, and its good settings lie close together."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -13,7 +13,8 @@ from regbench.studies.search.knobs import Span
 
 DROPOUT, DECAY = "reg.dropout.p", "reg.weight_decay.lam"
 PROVEN = ("dropout", "weight_decay", "early_stopping")  # the stack that is searched first, beside the baseline
-# Their first trials, as multiples of the usual values: the defaults, then for a table with little noise and with much.
+# The first trials of that stack and of the baseline, as multiples of the usual values: the defaults, then settings for
+# a table with little noise, and for one with much.
 OPENINGS: tuple[dict[str, float], ...] = (
     {},
     {LENGTH: 2, DECAY: 0.5, DROPOUT: 0.3},
@@ -27,7 +28,7 @@ SPANS = {
 }
 MOST_NETWORKS = 8
 COUPLING = {"norm_constraint", "spectral_norm", "sam", "gradient_penalty"}  # These take a norm over all the networks.
-STEPS_FOR_FOLDS = 4  # of one run, for each second of the budget. With more, folds would leave too few trials.
+STEPS_FOR_FOLDS = 4  # the most steps in a run, per second of the budget, at which folds still leave enough trials
 
 
 def with_narrow_spans(asked: Asked) -> Asked:
@@ -51,7 +52,10 @@ def trains_alike_in_ensemble(config: dict[str, Any]) -> bool:
 
 
 def as_ensemble(spec: RunSpec, networks: int) -> RunSpec:
-    """Each network trains as the one of `spec` does. They share out each batch, so a batch size that is set grows."""
+    """Returns `spec` as an ensemble, in which each network trains as the single one would.
+
+    The networks share out each batch, so a batch size that is set is multiplied by their number.
+    """
     if networks == 1:
         return spec
     values = {"model.ensemble": networks}

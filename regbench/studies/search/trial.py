@@ -1,4 +1,4 @@
-"""One setting, trained in a worker and scored on dev alone. It writes nothing."""
+"""A trial trains one setting in a worker and scores it on dev alone. It writes nothing."""
 
 import math
 import time
@@ -30,7 +30,7 @@ Setting = dict[str, Any]  # each searched key's value
 @dataclass
 class Trial:
     cell: str
-    number: int  # among its cell's
+    number: int  # its place among its cell's trials
     setting: Setting
     status: Literal["finished", "pruned", "diverged", "failed"] = "failed"
     dev: float | None = None  # in the run's metric, if it finished
@@ -47,7 +47,10 @@ class Order(NamedTuple):
 
 
 def merit(dev: Figures, metric: str, higher_is_better: bool) -> float:
-    """Higher is better. The loss settles the ties that accuracy on few examples leaves."""
+    """Returns the dev metric, signed so that higher is better.
+
+    The loss settles the ties that accuracy on few examples leaves.
+    """
     return (dev[metric] if higher_is_better else -dev[metric]) - TIE_BREAK * math.tanh(dev["loss"])
 
 
@@ -83,7 +86,7 @@ def run_trial(order: Order) -> Trial:
 
 
 def dev_figures(plan: Plan, bar: Bar) -> Figures:
-    """Trains the plan, whose model then has the selected weights.
+    """Trains the plan and returns its dev figures. The plan's model then has the selected weights.
 
     It is never cut short for a poor dev figure, since strong regularizers start slowly: only if its loss blows up.
     """
@@ -100,7 +103,7 @@ def dev_figures(plan: Plan, bar: Bar) -> Figures:
 
 
 def seconds_a_run(config: Config) -> float:
-    """From timing a few steps. The first ones are slow, and are left out."""
+    """Estimates how long a run takes by timing a few steps."""
     state, times = State(prepare(config), dev_only=True), []
 
     def on_step(batch: Batch) -> None:
@@ -114,7 +117,10 @@ def seconds_a_run(config: Config) -> float:
 
 
 def _hopeless_shortfall(merits: list[float], rival: list[float]) -> float | None:
-    """By how much a trial trails its rival, if it does so on every fold so far by more than the folds differ."""
+    """Returns by how much a trial trails its rival, if that is enough to prune it, or else None.
+
+    It must trail on every fold so far by more than the rival's folds differ.
+    """
     shortfalls = [theirs - ours for theirs, ours in zip(rival, merits, strict=False)]
     if FOLDS_BEFORE_PRUNING <= len(merits) < len(rival) and min(shortfalls) > pstdev(rival):
         return fmean(shortfalls)
