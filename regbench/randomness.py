@@ -25,8 +25,14 @@ def derive_seed(seed: int, name: str, epoch: int = 0) -> int:
 @contextmanager
 def seeded(seed: int, name: str) -> Iterator[None]:
     """Seeds the global generators on the CPU from the seed and the name, and restores them after the block."""
+    with _globals_restored():
+        seed_globals(derive_seed(seed, name))
+        yield
+
+
+@contextmanager
+def _globals_restored() -> Iterator[None]:
     states = torch.get_rng_state(), np.random.get_state(), random.getstate()
-    seed_globals(derive_seed(seed, name))
     try:
         yield
     finally:
@@ -96,12 +102,13 @@ class Streams:
 
     @contextmanager
     def rewound_after(self) -> Iterator[None]:
-        """Restores the streams and torch's generators after the block, so that its draws will come again."""
+        """Restores the streams and the global generators after the block, so that its draws will come again."""
         streams = self._streams.values()
         generators = [*(stream.generator for stream in streams), *self._global_generators()]
         host_states: list[Any] = [stream.host.bit_generator.state for stream in streams]
         states = [generator.get_state() for generator in generators]
-        yield
+        with _globals_restored():
+            yield
         for stream, host_state in zip(streams, host_states, strict=True):
             stream.host.bit_generator.state = host_state
         for generator, state in zip(generators, states, strict=True):

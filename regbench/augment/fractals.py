@@ -30,7 +30,7 @@ def _draw(host: np.random.Generator, pictures: Tensor) -> None:
 
     turn = in_ring(0.95, 1.15)  # c lies near the edge of the Mandelbrot set's main bulb, where the sets are richest
     c_x, c_y = parts(turn / 2 - turn**2 / 4)
-    trap_x, trap_y = parts(in_ring(0, 0.8))  # the point; the line is the vertical through it
+    trap_x, trap_y = parts(in_ring(0, 0.8))  # The point. The line is the vertical at x = trap_y.
     centre_x, centre_y = parts(in_ring(0, 0.7))
     zoom_x, zoom_y = parts(in_ring(0.3, 1.1))  # scales and turns the view
     down = torch.linspace(-1, 1, height)[:, None] * height / max(height, width)

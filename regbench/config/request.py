@@ -15,6 +15,7 @@ from regbench.config.keys import PATH_KEY, Config, override_key, regularizer_of,
 from regbench.config.overrides import Axis, check_size, format_override, format_value, parse_overrides
 from regbench.config.own_code import make_importable, own_code
 from regbench.errors import BadInput, suggest
+from regbench.objects import is_object_file
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ def describe(settings: Mapping[str, Any], among: Iterable[str]) -> str:
         ):
             ending = key.rpartition(".")[2]
             shown = format_value(value).strip("'")
-            if PATH_KEY.fullmatch(key) or shown.endswith(".pkl"):
+            if PATH_KEY.fullmatch(key) or is_object_file(shown):
                 shown = shown.rstrip("/").rpartition("/")[2]
             parts.append(f"{ending if endings[ending] == 1 else key.removeprefix('reg.')}={shown}")
     return ",".join(parts) or "baseline"

@@ -95,7 +95,7 @@ class Adapted(nn.Module):
         """Takes the gradient once, so that a model which cannot train is refused now."""
         for path, parameter in self.model.named_parameters():
             if nn.parameter.is_lazy(parameter):
-                raise BadInput(f"{self.name} never uses its lazy {path}, which so has no size. Remove that layer.")
+                raise BadInput(f"{self.name} never uses its lazy {path}, so that has no size. Remove that layer.")
         with undone_after(self), refusing(f"{self.name} cannot be trained"):
             with torch.inference_mode(False), torch.enable_grad():
                 random_state = torch.get_rng_state()

@@ -13,6 +13,7 @@ from regbench.models import fusing
 from regbench.models.memory import within_memory
 from regbench.models.network import Architecture, HiddenLayer, LayerWithDropout, refuse_kind
 from regbench.models.norms import Norm, before_norm
+from regbench.models.residual import MeanOverPositions
 from regbench.models.tokens import Embedding, MaskedNorm, TokenLayer
 from regbench.settings import Range
 
@@ -37,7 +38,9 @@ class FCN(Architecture):
         for number, width in enumerate(self.widths):
             layers.append(SignalBlock(channels, width, KERNELS[min(number, len(KERNELS) - 1)], length, norm))
             channels = width
-        return nn.Sequential(*layers, MeanOverTime(), LayerWithDropout("units"), nn.Linear(channels, schema.outputs))
+        return nn.Sequential(
+            *layers, MeanOverPositions(), LayerWithDropout("units"), nn.Linear(channels, schema.outputs)
+        )
 
 
 class SignalBlock(nn.Module):
@@ -52,11 +55,6 @@ class SignalBlock(nn.Module):
     def forward(self, signals: Tensor) -> Tensor:
         images = signals.mT.unsqueeze(1).permute(0, 3, 1, 2)  # this way round keeps the channels last in memory
         return self.hidden(self.norm(self.conv(images)).relu().squeeze(2))
-
-
-class MeanOverTime(nn.Module):
-    def forward(self, signals: Tensor) -> Tensor:
-        return signals.mT.mean(1)
 
 
 @dataclass(frozen=True)

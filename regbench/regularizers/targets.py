@@ -55,13 +55,13 @@ class Distill(Regularizer):
         try:
             self.model = load(self.teacher, self.trust)
         except BadInput as error:
-            raise BadInput(f"reg.distill.teacher: {error}") from error
+            raise BadInput(f"reg.{self.name}.teacher: {error}") from error
         self.task, data, theirs = plan.task, plan.data, self.model.schema
         problem = (
             other_targets(theirs, data.schema) or other_inputs(theirs, data.schema) or leak(self.model.trained_on, data)
         )
         if problem:
-            raise BadInput(f"reg.distill.teacher={self.teacher} {problem}.")
+            raise BadInput(f"reg.{self.name}.teacher={self.teacher} {problem}.")
         if theirs.kind == "tokens" and (others := [reg.name for reg in plan.stack if reg.on_embeddings]):
             raise self.refuse(f"{others[0]} changes the student's embeddings, which the teacher cannot read")
 

@@ -134,7 +134,7 @@ class Study:
                 bar.show(counts.total() + pool.progress, len(left), f"{note} of {len(left):,}")
 
             for (_, folder), outcome in pool.each(finish_run, [(left[f][0], f) for f in left], tick):
-                result = _failure(folder, left[folder][1], outcome) if isinstance(outcome, Exception) else outcome
+                result = _failure(folder, *left[folder], outcome) if isinstance(outcome, Exception) else outcome
                 counts[result["status"]] += 1
                 line = f"{counts.total()}/{len(left)} {folder.name}"
                 if result["status"] != "finished":
@@ -211,10 +211,10 @@ def at_work(manifest: Manifest, resumed_with: Sequence[str] = ()) -> Iterator[St
                 tell(f"To try the failed runs again: {to_resume()}")
 
 
-def _failure(folder: Path, unfinished: Result, error: Exception) -> Result:
+def _failure(folder: Path, spec: RunSpec, unfinished: Result, error: Exception) -> Result:
     """Records an error that the run could not record itself, as when its process was killed."""
     earlier = result_so_far(folder)
-    if earlier and is_settled(earlier, folder):
+    if earlier and is_settled(earlier, folder, spec.keeps_model):
         return earlier
     result: Result = (earlier or unfinished) | {
         "status": "failed",

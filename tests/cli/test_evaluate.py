@@ -159,6 +159,8 @@ def test_changed_data_is_refused_and_moved_data_is_found(tmp_path, evaluated, ca
         ("--eps 0.1", "--eps goes with --attack"),
         ("--attack fgsm --restarts 2", "--restarts goes with --attack pgd"),
         ("--attack pgd --eps much", "must be a number"),
+        ("--attack pgd --eps 1e39", "--eps=1e39"),
+        ("--attack pgd --eps inf", "--eps=inf"),
         ("--attack pgd --eps 8", "Try 8/255"),
         ("--attack pgd --steps 0", "at least 1"),
         ("--attack cw", "invalid choice"),

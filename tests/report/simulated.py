@@ -5,7 +5,6 @@ model), the stack's with that example (the same for every seed), the run's, and 
 """
 
 import json
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -144,14 +143,3 @@ def _curves(metrics: dict[str, dict[str, float]], skill: float) -> dict[str, lis
     curves = {f"accuracy/{split}": scores["accuracy"] - 0.3 * left for split, scores in metrics.items()}
     curves |= {f"loss/{split}": scores["loss"] + left for split, scores in metrics.items()}
     return {tag: curve.tolist() for tag, curve in {**curves, "weights/sparsity": (1 - left) * skill / 4}.items()}
-
-
-if __name__ == "__main__":  # FOLDER/10 and FOLDER/1000, for timing the report
-    sizes = {"dev": 1000, "test": 2000}
-    few, many = (World(Path(sys.argv[1], count), sizes) for count in ("10", "1000"))
-    few.runs(None, range(5))
-    few.runs({"mixup": {"alpha": 0.4}}, range(5), skill=1.2)
-    for row, lam in enumerate((0, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1)):
-        for column in range(10):
-            skill = 1.3 - (row - 4) ** 2 / 60 - (column - 3) ** 2 / 70
-            many.runs({"weight_decay": {"lam": lam}, "dropout": {"p": column / 10}}, range(10), skill=skill)

@@ -13,7 +13,9 @@ from PIL import Image
 
 import regbench
 from regbench.cli.main import main
-from regbench.wording import command
+from regbench.report.statistics import Estimate
+from regbench.report.tables import formatter
+from regbench.wording import command, format_figure
 from tests.runs.crashes import assert_same_run, killed_at, result_of, started, status_of
 from tests.training.tiny import config_of, run_command, write_images
 
@@ -186,6 +188,7 @@ def test_a_sorted_range_keeps_its_values(capsys):
     [
         *("seed=range(0,inf)", "seed=shuffle(1,2)", "~seed", "seed=1e39", "optimizer.lr=inf", "optimizer.lr=1e39"),
         *("hydra.job.chdir=true", "hydra.job.env_set={A:b}", "hydra.output_subdir=null", "hydra.verbose=true"),
+        "+hydra.callbacks.mine._target_=my.Callback",
         "hydra.run.dir=" + "x" * 300,
     ],
 )
@@ -193,6 +196,17 @@ def test_what_would_be_ignored_or_overflow_is_refused(override, tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     assert main(["train", "-m", "dataset=synthetic", override]) == 2
     assert capsys.readouterr().err.count("\n") == 1 and not list(tmp_path.iterdir())
+
+
+def test_a_closed_pipe_leaves_an_ablations_status_as_it_is(tmp_path, tiny_images):
+    keys = "+reg=dropout", "reg.dropout.p=0.1", "optimizer.lr=1e30", "--seeds=1"
+    line = command(sys.executable, "-m", "regbench", "ablate", *tiny_images, *MLP, *keys)
+    assert subprocess.run(["bash", "-o", "pipefail", "-c", f"{line} 2>&1 | true"], cwd=tmp_path).returncode == 1
+
+
+def test_a_large_figure_has_no_bare_point():
+    assert formatter([estimate := Estimate(546.2, 5, 30, 41.3)], "rmse")(estimate) == "546±41"
+    assert format_figure("rmse", 5462.3) == "5462"
 
 
 def test_commands_are_quoted_for_the_systems_shell(monkeypatch):

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from regbench.training import hardware
+from regbench.training.hardware import without_tf32
 from regbench.training.prepare import prepare
 from tests.training.tiny import config_of
 
@@ -40,3 +41,9 @@ def test_a_card_that_cannot_be_used_leaves_the_cpu_and_says_why(monkeypatch):
 def test_running_out_of_memory_is_recognized_on_every_device():
     errors = RuntimeError("MPS backend out of memory"), RuntimeError("can't allocate memory"), MemoryError()
     assert all(map(hardware.is_out_of_memory, errors)) and not hardware.is_out_of_memory(RuntimeError("shape"))
+
+
+def test_float32_scoring_on_a_gpu_switches_tf32_off_for_its_own_time():
+    with without_tf32(torch.device("cuda")):
+        assert not torch.backends.cudnn.allow_tf32
+    assert torch.backends.cudnn.allow_tf32

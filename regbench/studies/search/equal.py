@@ -85,8 +85,14 @@ def _seconds_to(level: int, cells: list[Cell], study: Study) -> float:
 def _seconds_for_finals(study: Study, cell: Cell, scoring_cost: float) -> float:
     finished = [trial for trial in cell.trials.values() if trial.status == "finished"]
     best = max(finished, key=lambda trial: trial.merit or 0, default=None)
-    a_seed = (best.seconds if best else 0) * scoring_cost + (cell.folds or 1) * SECONDS_TO_WRITE_A_RUN
-    return FINALS_FOR_A_CELL * len(study.state["seeds"]) * a_seed
+    return (
+        FINALS_FOR_A_CELL * len(study.state["seeds"]) * seconds_a_seed(cell, best.seconds if best else 0, scoring_cost)
+    )
+
+
+def seconds_a_seed(cell: Cell, a_trial: float, scoring_cost: float) -> float:
+    """Returns the time of one seed's final runs, given that of a trial with the same setting."""
+    return a_trial * scoring_cost + (cell.folds or 1) * SECONDS_TO_WRITE_A_RUN
 
 
 def _check_budget(study: Study, pool: Pool, costs: Mapping[Cell, float], budget: float) -> None:
@@ -95,8 +101,7 @@ def _check_budget(study: Study, pool: Pool, costs: Mapping[Cell, float], budget:
     for cell, seconds in usual_seconds(pool, list(costs)).items():
         has_length = any(knob.key == LENGTH for knob in cell.knobs)
         a_trial += seconds * (TRIAL_LENGTH if has_length else 1) if cell.knobs else 0
-        a_seed = seconds * (FINAL_LENGTH if has_length else 1) * costs[cell]
-        a_seed += (cell.folds or 1) * SECONDS_TO_WRITE_A_RUN
+        a_seed = seconds_a_seed(cell, seconds * (FINAL_LENGTH if has_length else 1), costs[cell])
         finals += FINALS_FOR_A_CELL * seeds * a_seed
     fewest = min(FEWEST_TRIALS, study.state["limit"])
     least, sound = (study.manifest.seconds + (n * a_trial + finals) / study.at_once for n in (fewest, USUAL_TRIALS))

@@ -12,8 +12,7 @@ from regbench.errors import Unfinished
 from regbench.report.tuning import BASELINE, BEST, CONTROL, DEFAULTS, FINALISTS
 from regbench.runs.result import result_so_far
 from regbench.studies.search import tabular
-from regbench.studies.search.cell import Cell
-from regbench.studies.search.equal import SECONDS_TO_WRITE_A_RUN
+from regbench.studies.search.equal import seconds_a_seed
 from regbench.studies.search.stacks import StackSearch
 from regbench.studies.search.trial import Setting, mean_merit
 from regbench.studies.study import Study
@@ -36,13 +35,14 @@ def plan_finals(study: Study, stacks: StackSearch) -> tuple[dict[str, Setting], 
     defaults = {knob.key: knob.values[knob.usual] for knob in stacks.baseline.knobs}
     budget, further_networks = state["budget"] or math.inf, state.get("most_networks", 1) - 1
     share = SHARE_FOR_FINALS_BEFORE_ENSEMBLE if further_networks else SHARE_FOR_FINALS
+    cost = state["scoring_cost"]
     for count, seeds in FINALS:
         entrants = dict(zip([BASELINE], baselines, strict=False))
         if count > 1 and baselines and baselines[0][1] != defaults:
             entrants[DEFAULTS] = stacks.baseline, defaults
         entrants |= {f"leader{place}": leader for place, leader in enumerate(leaders[:count], 1)}
         seeds = min(seeds, 3) if state["folds"] else seeds
-        a_seed = [_seconds_a_seed(cell, setting, state["scoring_cost"]) for cell, setting in entrants.values()]
+        a_seed = [seconds_a_seed(cell, cell.seconds(setting), cost) for cell, setting in entrants.values()]
         control = max(a_seed) if _has_time_for_control(state, seeds) else 0  # about as long as the longest finalist
         own_run = max(a_seed) / (state["folds"] or 1)  # The winner's own run has only one worker.
         seconds = seeds * (sum(a_seed) + control) / study.at_once + own_run + SECONDS_TO_REPORT
@@ -102,13 +102,10 @@ def _networks(study: Study, stacks: StackSearch, setting: Setting) -> int:
     if not state["budget"]:
         return most
     cells = stacks.cell(_stack(stacks, setting)), stacks.baseline  # A trial may have stopped earlier than this will.
-    one = max(_seconds_a_seed(cell, setting, state["scoring_cost"]) for cell in cells) / (state["folds"] or 1)
+    one = max(seconds_a_seed(cell, cell.seconds(setting), state["scoring_cost"]) for cell in cells)
+    one /= state["folds"] or 1
     spare = max(state["budget"] - study.manifest.seconds - SECONDS_TO_REPORT - one, 0)
     return min(1 + int(spare / (FURTHER_NETWORK * one)), most)
-
-
-def _seconds_a_seed(cell: Cell, setting: Setting, scoring_cost: float) -> float:
-    return cell.seconds(setting) * scoring_cost + (cell.folds or 1) * SECONDS_TO_WRITE_A_RUN
 
 
 def _run_finalists(study: Study, stacks: StackSearch) -> str:
