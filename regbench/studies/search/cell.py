@@ -22,7 +22,7 @@ Point = tuple[int, ...]  # each knob's place among its values
 SEED_OF_TRIALS = 1000  # added to `seed`. All trials share it, so that they differ by their settings alone.
 OPENING_RATES = (1, 0.1, 0.01, 4)  # times the usual one
 LONG_RUN = 3  # times the usual length
-STRONG = 0.7  # of the way along a strength's range
+WEAK, STRONG = 0.1, 0.7  # of the way along a strength's range
 WIDENING = 3  # places beyond the best
 MOST_CANDIDATES = 3000
 THRIFT = 0.4  # how much a trial's length counts against it: 0 not at all, and 1 in full
@@ -109,20 +109,21 @@ class Cell:
     def _opening(self, start: Setting | None) -> list[Point]:
         """Returns the points to try first, which are the cell's `openings` if it has any.
 
-        Otherwise a baseline tries rates far apart, and any other stack `start`, the defaults and a long, strong run.
+        Otherwise a baseline tries rates far apart. Any other stack tries `start`, the defaults, a long and strong run,
+        and `start` with its own strengths weak, so that it is not said to hurt only because it was too strong.
         """
         usual = {knob.key: knob.values[knob.usual] for knob in self.knobs}
         if self.openings:
             return [self._point({key: usual[key] * times.get(key, 1) for key in usual}) for times in self.openings]
         if start is None:
             return [self._point(usual | {RATE: usual.get(RATE, 0) * factor}) for factor in OPENING_RATES]
-        strong = {
-            knob.key: knob.values[round(knob.first + STRONG * (knob.last - knob.first))]
-            for knob in self.knobs
-            if knob.key not in start
-        }
+        own = [knob for knob in self.knobs if knob.key not in start]
+        weak, strong = (
+            {knob.key: knob.values[round(knob.first + share * (knob.last - knob.first))] for knob in own}
+            for share in (WEAK, STRONG)
+        )
         long_run = {LENGTH: usual.get(LENGTH, 0) * LONG_RUN}
-        return [self._point(usual | setting) for setting in (start, {}, strong | long_run)]
+        return [self._point(usual | setting) for setting in (start, {}, strong | long_run, start | weak)]
 
     def _most_promising(self, known: list[Trial], pending: list[Trial], tried: set[Point], number: int) -> Point:
         best, rng = self._best_of(known), np.random.default_rng(number)
