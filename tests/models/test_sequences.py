@@ -127,7 +127,10 @@ def test_a_run_is_scored_again_attacked_used_and_exported(tmp_path, write):
     assert main(["export", str(run), str(tmp_path / "model.pt2")]) == 0
     inputs = state_of(*overrides).splits["test"].stored()
     inputs = inputs if inputs.is_floating_point() else inputs.long()
-    torch.testing.assert_close(torch.export.load(tmp_path / "model.pt2").module()(inputs), model(inputs))
+    length = json.loads((tmp_path / "model.pt2.json").read_text())["inputs"]["shape"][-1]
+    assert length == (256 if write is write_texts else inputs.shape[-1])
+    padded = torch.nn.functional.pad(inputs, (0, length - inputs.shape[-1]))
+    torch.testing.assert_close(torch.export.load(tmp_path / "model.pt2").module()(padded), model(inputs))
 
 
 def test_texts_from_python_are_learned_and_predicted(tmp_path):

@@ -13,6 +13,7 @@ from PIL import Image
 
 import regbench
 from regbench.cli.main import main
+from regbench.config.request import expand
 from regbench.report.statistics import Estimate
 from regbench.report.tables import formatter
 from regbench.wording import command, format_figure
@@ -175,7 +176,7 @@ def test_a_values_type_never_follows_from_its_keys_name_and_backslashes_stay():
     )
     assert (config["model"]["drop_path"], config["model"]["name"]) == (0.1, 5)
     assert config["dataset"]["path"].endswith(r"\\server\share\x.csv")
-    assert config_of("name='${hydra:runtime.cwd}'")["name"] == os.getcwd()  # noqa: PTH109
+    assert expand(["name='${hydra:runtime.cwd}'"]).runs[0].config["name"] == os.getcwd()  # noqa: PTH109
 
 
 def test_a_sorted_range_keeps_its_values(capsys):

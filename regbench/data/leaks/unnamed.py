@@ -23,7 +23,7 @@ def find_unnamed_group(table: Table, columns: Sequence[str], targets: Targets) -
     cells = {name: one.codes if isinstance(one := table.columns[name], Text) else one for name in columns}
     for name in columns:
         tried = cells[name][:ROWS_TRIED]
-        if isinstance(table.columns[name], Text) or not (tried % 1 == 0).all():
+        if isinstance(table.columns[name], Text) or not (tried == tried.round()).all():
             continue
         if _spread_within(tried, truth[:ROWS_TRIED], bool(targets.classes)) >= ALIKE:
             continue
