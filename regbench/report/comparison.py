@@ -147,15 +147,17 @@ def _name_columns(sections: list[Section]) -> None:
     if len(headings) == len(sections) and "" not in headings:
         return
     firsts = [section.groups[0] for section in sections]
-    typed = {override_key(word) for group in firsts for word in group.attempts[0].result["overrides"]}
+    each_typed = [set(map(override_key, group.attempts[0].result["overrides"])) for group in firsts]
+    typed = set[str]().union(*each_typed)
     fixed = []
     for group in firsts:
         searched = group.search.chosen if group.search else {}
         fixed.append({key: group.settings.get(key) for key in typed if key not in searched and not regularizer_of(key)})
     keys = [key for key in sorted(typed - set(PLACES)) if len({each.get(key) for each in fixed}) > 1]
     taken: list[tuple[str, str]] = []
-    for section, settings in zip(sections, fixed, strict=True):
-        name = plain(",".join(as_overrides({key: settings[key] for key in keys if settings.get(key) is not None})))
+    for section, own, settings in zip(sections, each_typed, fixed, strict=True):
+        shown = {key: settings[key] for key in keys if key in own and settings.get(key) is not None}
+        name = plain(",".join(as_overrides(shown)))
         taken.append((section.data, name))
         repeats = taken.count(taken[-1])
         section.column = name if repeats == 1 else f"{name},version={repeats}".lstrip(",")
