@@ -1,11 +1,11 @@
 """Which regularizers help this model on this data, and by how much?"""
 
 import gc
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from regbench.errors import BadInput, Unfinished
+from regbench.spinning import limit_spinning
 
 if TYPE_CHECKING:
     from regbench.api.functions import ablate, compare, sweep, train, tune
@@ -38,9 +38,7 @@ MODULES = {
 # That import makes a few hundred thousand objects that live for good, and collecting among them is wasted time.
 IMPORT_THRESHOLDS = (200_000, 20, 100)
 
-# By default OpenMP's idle threads spin for so long that a run beside other programs is several times as slow.
-# It reads this once, when torch is imported.
-os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+limit_spinning()
 
 
 def __getattr__(name: str) -> Any:

@@ -21,7 +21,8 @@ from regbench.config.own_code import foreign_parts
 from regbench.errors import BadInput, refusing
 from regbench.models.shares import exchanging
 from regbench.regularizers.plan import Plan
-from regbench.training.hardware import MOST_AUTO_THREADS, keep_to, usable_gpus, without_tf32
+from regbench.spinning import MOST_AUTO_THREADS
+from regbench.training.hardware import keep_to, usable_gpus, without_tf32
 from regbench.training.loop import Diverged, train
 from regbench.training.prepare import prepare
 from regbench.training.rehearsal import few_steps

@@ -16,12 +16,12 @@ from regbench.data.schema import Schema
 from regbench.errors import BadInput
 from regbench.models.network import is_convolutional
 from regbench.progress import tell
+from regbench.spinning import MOST_AUTO_THREADS
 
 Precision = Literal["fp32", "bf16", "fp16"]
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 TORCH_THREADS = torch.get_num_threads()  # the physical cores that the process may use, or OMP_NUM_THREADS
-MOST_AUTO_THREADS = 16
 # Multiply-adds in a batch's forward pass.
 WORK_FOR_A_THREAD = 3_000_000
 WORK_FOR_HALF_PRECISION = 16_000_000  # below it, the casts cost more than they save

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 
 from timing import REGBENCH, heading, median, row, timed
 
-REPEATS = 3
+REPEATS = 2
 SHORT_RUNS = {"cnn": ["epochs=4"], "mlp": ["model=mlp", "epochs=40"]}
 
 

@@ -21,7 +21,9 @@ from torch.utils.data import DataLoader
 
 from regbench.errors import BadInput, refusing
 from regbench.randomness import derive_seed, seed_globals, seeded
+from regbench.settings import Auto
 
+MOST_WORKERS = 8  # under `auto`
 BLOCK_ITEMS, BLOCK_VALUES = 128, 2**21  # the most that one process reads at a time
 
 
@@ -33,7 +35,7 @@ class Block(NamedTuple):
 class Items:
     """The items of the Datasets for train, dev and test, which are numbered through as rows."""
 
-    def __init__(self, datasets: Mapping[str, Any], workers: int) -> None:
+    def __init__(self, datasets: Mapping[str, Any], workers: int | Auto) -> None:
         self.datasets, self.workers, self.names = datasets, workers, list(datasets)
         self.starts = [0, *accumulate(map(len, datasets.values()))]
         self.random = True  # Each item is seeded until the items are known not to be random.
@@ -74,7 +76,7 @@ class Items:
 
     def load(self, blocks: Sequence[np.ndarray], seed: int = 0, ahead: int = 0) -> Iterator[Block]:
         """Yields each block of rows in turn. The workers, if there are any, keep at least `ahead` blocks ready."""
-        workers = min(self.workers, len(blocks) - 1)
+        workers = min(self._usual_workers() if self.workers == "auto" else self.workers, len(blocks) - 1)
         # Without a generator of its own, a loader would draw from the one that dropout uses.
         options: dict[str, Any] = {"num_workers": workers, "generator": torch.Generator()}
         if workers:
@@ -84,6 +86,11 @@ class Items:
             if isinstance(found, BadInput):
                 raise found
             yield Block(found[0].numpy(), found[1])
+
+    def _usual_workers(self) -> int:
+        """Returns a worker for each thread that the process may use. Workers that must be spawned start too slowly."""
+        threads = min(torch.get_num_threads(), MOST_WORKERS)
+        return threads if threads > 1 and sys.platform == "linux" else 0
 
     def _item(self, row: int, seed: int) -> Any:
         if self.random:

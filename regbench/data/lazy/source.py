@@ -32,7 +32,7 @@ class TorchSource(Source):
     channels: Literal["auto", "first", "last"] = "auto"
     padding: Literal["auto", "none"] | Natural = "auto"
     lazy: Auto | bool = "auto"
-    loader_workers: Natural = 0
+    loader_workers: Natural | Auto = "auto"
 
     def files(self) -> list[Path]:
         return named_files(self.arguments)
