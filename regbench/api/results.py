@@ -1,10 +1,10 @@
 """What the Python functions return: a run, or the results of many. Both read their folder, and show in a notebook."""
 
+from __future__ import annotations
+
 import os
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
-
-import pandas as pd
 
 from regbench.config.keys import flatten
 from regbench.errors import BadInput
@@ -18,6 +18,8 @@ from regbench.report.tuning import BEST
 from regbench.studies.outcome import report_of
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from regbench.models.trained import TrainedModel
 
 WIDTH = 110  # of the tables in a repr
@@ -33,13 +35,13 @@ class Run:
         self.status, self.metrics, self.config = self.result["status"], self.result["metrics"], self.result["config"]
 
     @cached_property
-    def curves(self) -> pd.DataFrame:
+    def curves(self) -> DataFrame:
         """A row for each epoch, and a column for each of TensorBoard's tags."""
-        curves = pd.DataFrame(self._stored.curves)
-        return curves.set_axis(pd.RangeIndex(1, len(curves) + 1, name="epoch"))
+        curves = _data_frame(self._stored.curves)
+        return curves.set_axis(curves.index + 1).rename_axis("epoch")
 
     @cached_property
-    def model(self) -> "TrainedModel":
+    def model(self) -> TrainedModel:
         """The run's saved model, as `regbench.load` returns it."""
         from regbench.models.saved import load
 
@@ -53,8 +55,8 @@ class Run:
 
         return run_html(self._stored, self._table().to_html(float_format="{:.4g}".format, na_rep=""), self._lines())
 
-    def _table(self) -> pd.DataFrame:
-        return pd.DataFrame(self.metrics)
+    def _table(self) -> DataFrame:
+        return _data_frame(self.metrics)
 
     def _lines(self) -> list[str]:
         ending = self.result["error"] or diagnosis(self._stored)
@@ -70,7 +72,7 @@ class Results:
         self._best = self.folder.absolute() / BEST
 
     @cached_property
-    def runs(self) -> pd.DataFrame:
+    def runs(self) -> DataFrame:
         """A row for each run: its group, seed and status, its figures, and its keys."""
         rows = [
             {"group": group.label, "seed": run.seed, "status": run.result["status"], "folder": str(run.folder)}
@@ -80,15 +82,15 @@ class Results:
             for group in self.report.groups
             for run in group.attempts
         ]
-        return pd.DataFrame(rows)
+        return _data_frame(rows)
 
     @cached_property
-    def groups(self) -> pd.DataFrame:
+    def groups(self) -> DataFrame:
         """A row for each group, with the columns of `regbench report --format csv`."""
         return _frame(record(self.report)["groups"])
 
     @cached_property
-    def ablation(self) -> pd.DataFrame:
+    def ablation(self) -> DataFrame:
         """A row for each question that an ablation answers."""
         if "ablation" not in (content := record(self.report)):
             raise BadInput(f"{self.folder} is not an ablation.")
@@ -129,6 +131,12 @@ def results(folder: str | os.PathLike[str], trust: bool = False) -> Results:
     return Results(folder, trust)
 
 
-def _frame(content: list[dict[str, Any]]) -> pd.DataFrame:
+def _frame(content: list[dict[str, Any]]) -> DataFrame:
     columns, rows = records.as_rows(content)
-    return pd.DataFrame(rows, columns=columns)
+    return _data_frame(rows, columns=columns)
+
+
+def _data_frame(content: Any, columns: list[str] | None = None) -> DataFrame:
+    from pandas import DataFrame  # It is slow to import, and a script may never ask for a frame.
+
+    return DataFrame(content, columns=columns)
