@@ -7,6 +7,7 @@ import tempfile
 import time
 from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
@@ -20,7 +21,7 @@ DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 @cache
 def tensors(file: str, limit: int | None) -> dict[str, tuple[Tensor, Tensor]]:
     return {
-        name: (torch.from_numpy(x).movedim(-1, 1).to(DEVICE), torch.from_numpy(y).to(DEVICE))
+        name: (torch.from_numpy(np.moveaxis(x, -1, 1).copy()).to(DEVICE), torch.from_numpy(y).to(DEVICE))
         for name, (x, y) in standardized_splits(file, limit).items()
     }
 

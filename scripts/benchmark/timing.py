@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 HERE = Path(__file__).parent
 REGBENCH = [sys.executable, "-m", "regbench"]
+# An expert tells glibc to keep freed memory, or every step would fault its feature maps in afresh.
+KEPT_HEAP = ["env", f"MALLOC_TRIM_THRESHOLD_={2**30}", f"MALLOC_MMAP_THRESHOLD_={2**30}"]
 
 
 class Timing(NamedTuple):
@@ -36,7 +38,8 @@ def timed(*commands: list[str]) -> Timing:
 
 
 def script(name: str, *arguments: object) -> list[str]:
-    return [sys.executable, str(HERE / f"{name}.py"), *map(str, arguments)]
+    heap = KEPT_HEAP if name in ("expert", "with_optuna") else []
+    return [*heap, sys.executable, str(HERE / f"{name}.py"), *map(str, arguments)]
 
 
 def median(timings: list[Timing]) -> Timing:
